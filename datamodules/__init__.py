@@ -1,0 +1,1 @@
+"""LightningDataModules: a cohort and a split to batches."""

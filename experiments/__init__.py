@@ -1,0 +1,1 @@
+"""Recipes to runs: stages, folds, sweeps and the run folder."""

@@ -1,0 +1,1 @@
+"""Train and apply classifiers of brain MRI. For research, not diagnosis."""

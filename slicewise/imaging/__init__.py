@@ -1,0 +1,1 @@
+"""Files to scans, and scans to slices. Nothing here imports torch."""

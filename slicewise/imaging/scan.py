@@ -1,0 +1,31 @@
+"""Voxels with their place in the world."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+
+@dataclass(frozen=True, eq=False)
+class Scan:
+    """One image: a volume, or a single slice with a third axis of length 1.
+
+    Args:
+        voxels: (X, Y, Z), finite, of any real dtype and memory order, possibly read-only.
+        affine: (4, 4), from a voxel's index to RAS+ millimetres.
+        has_geometry: False for pictures (PNG, JPEG, TIFF, MATLAB), whose affine is nominal: 1 mm pixels, and axial
+            slices in radiological view, so that `voxels[column, row, slice]` has the affine diag(-1, -1, 1).
+    """
+
+    voxels: np.ndarray
+    affine: np.ndarray
+    has_geometry: bool = True
+
+    @property
+    def spacing(self) -> np.ndarray:
+        """Millimetres between voxels along each axis."""
+        return np.asarray(np.linalg.norm(self.affine[:3, :3], axis=0))
+
+    @property
+    def is_2d(self) -> bool:
+        """Whether this is a single slice."""
+        return 1 in self.voxels.shape

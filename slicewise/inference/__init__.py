@@ -1,0 +1,1 @@
+"""The model file and all that is done with one."""

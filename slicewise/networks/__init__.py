@@ -1,0 +1,1 @@
+"""Plain torch modules: encoders, the decoder and heads."""
