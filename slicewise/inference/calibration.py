@@ -1,0 +1,142 @@
+"""From a model's raw scores to probabilities, and from those to a decision."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from slicewise.errors import InputError
+
+# Both penalties act on standardised logits. They matter with 15 cases and fade with hundreds.
+SCALE_PENALTY = 0.02
+BIAS_PENALTY = 0.25
+# Even useless scores keep this much slope, so that their ranks survive.
+MIN_SCALE = 0.02
+# Float32 rounds a probability to 1 at log-odds of 17. Most held-out cases are kept well short of that.
+MAX_LOG_ODDS = 10.0
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """Probabilities are `softmax(scale * logits + bias)`.
+
+    Args:
+        scale: Positive.
+        bias: One value a class.
+        threshold: With two classes, the probability of class 1 from which that class is chosen. Else None.
+    """
+
+    scale: float
+    bias: list[float]
+    threshold: float | None = None
+
+    def probabilities(self, logits: ArrayLike) -> np.ndarray:
+        """(n, k) logits to (n, k) float64 probabilities."""
+        return np.exp(_log_softmax(self.scale * np.asarray(logits, np.float64) + self.bias))
+
+
+def decide(probabilities: ArrayLike, threshold: float | None) -> np.ndarray:
+    """Each case's class index: by the threshold if there is one, else the most probable.
+
+    >>> decide([[0.7, 0.3], [0.9, 0.1]], threshold=0.25).tolist()
+    [1, 0]
+    """
+    values = np.asarray(probabilities)
+    return values.argmax(-1) if threshold is None else (values[..., 1] >= threshold).astype(np.int64)
+
+
+def fit_calibration(logits: ArrayLike, labels: ArrayLike, *, sensitivity: float | None = None) -> Calibration:
+    """Fit a calibration and a threshold to cases that the model was not trained on.
+
+    Shifting or rescaling the logits does not change the fitted probabilities. The default threshold is the
+    prevalence, which is where calibrated probabilities have their best balanced accuracy. It varies much less than
+    the best cut of a small held-out set.
+
+    Args:
+        logits: (n, k), finite.
+        labels: (n,) class indices, with every class present. Of two classes, 1 is the positive one.
+        sensitivity: Set the threshold so that new patients can expect at least this sensitivity.
+    """
+    scores, truth = np.asarray(logits, np.float64), np.asarray(labels, np.int64)
+    counts = np.bincount(truth, minlength=scores.shape[1])
+    _check(scores, counts, sensitivity)
+
+    # Medians and quantiles, so that one wild score does not flatten all the others.
+    scores = scores - scores.mean(1, keepdims=True)
+    centre = np.mean([np.median(scores[truth == label], axis=0) for label in range(len(counts))], axis=0)
+    gaps = np.ptp(scores - centre, axis=1)
+    # The floor keeps rounding error in constant scores from passing for a signal.
+    spread = max(float(np.quantile(gaps, 0.75) or gaps.max()), 1e-4 * float(np.abs(centre).max())) or 1.0
+    max_scale = MAX_LOG_ODDS / max(float(np.quantile(gaps, 0.9)) / spread, 1.0)
+    scale, bias = _fit_balanced((scores - centre) / spread, truth, counts, max(max_scale, MIN_SCALE))
+
+    prevalence = counts / counts.sum()
+    bias = bias + np.log(prevalence) - scale / spread * centre
+    calibration = Calibration(scale / spread, (bias - bias.mean()).tolist())
+    if len(counts) > 2:
+        return calibration
+    if sensitivity is None:
+        return replace(calibration, threshold=float(prevalence[1]))
+    log_odds = np.diff(calibration.scale * scores + calibration.bias)[:, 0]
+    cut = _cut_for(sensitivity, np.sort(log_odds[truth == 1]), log_odds[truth == 0])
+    return replace(calibration, threshold=float(np.exp(-np.logaddexp(0, -cut))))
+
+
+def _check(scores: np.ndarray, counts: np.ndarray, sensitivity: float | None) -> None:
+    if sensitivity is not None and not 0 < sensitivity < 1:
+        raise InputError(f"The sensitivity is {sensitivity}. Give a share above 0 and below 1, such as 0.95.")
+    if sensitivity is not None and len(counts) != 2:
+        raise InputError(f"A sensitivity needs two classes, and there are {len(counts)}. Merge classes or omit it.")
+    if not np.isfinite(scores).all():
+        raise InputError("The model's scores are not finite, so its training diverged. Lower the learning rate.")
+    if not counts.all():
+        raise InputError(
+            "A class has no validation case, so the model cannot be calibrated. "
+            "Give the validation set patients of every class, or merge the rare class into another."
+        )
+
+
+def _fit_balanced(
+    scores: np.ndarray, truth: np.ndarray, counts: np.ndarray, max_scale: float
+) -> tuple[float, np.ndarray]:
+    """Scale and bias as if all classes were equally common, so that shrinking them favours no class."""
+    from scipy.optimize import minimize
+
+    classes = len(counts)
+    weights = (counts.mean() / counts)[truth, None]
+    # Platt's soft targets: n cases with no mistake show an error rate of about 1/n, not of 0.
+    targets = (np.eye(classes)[truth] * counts.mean() + 0.5 / classes) / (counts.mean() + 0.5)
+
+    def loss(parameters: np.ndarray) -> tuple[float, np.ndarray]:
+        scale, bias = parameters[0], parameters[1:]
+        log_probabilities = _log_softmax(scale * scores + bias)
+        residuals = weights * (np.exp(log_probabilities) - targets)
+        penalty = (SCALE_PENALTY * scale**2 + BIAS_PENALTY * bias @ bias) / 2
+        slopes = [(residuals * scores).sum() + SCALE_PENALTY * scale, *(residuals.sum(0) + BIAS_PENALTY * bias)]
+        return penalty - (weights * targets * log_probabilities).sum(), np.array(slopes)
+
+    bounds = [(MIN_SCALE, max_scale)] + [(None, None)] * classes
+    fitted = minimize(loss, [MIN_SCALE] + [0.0] * classes, jac=True, bounds=bounds, method="L-BFGS-B", tol=1e-12).x
+    return float(fitted[0]), fitted[1:]
+
+
+def _cut_for(sensitivity: float, positives: np.ndarray, negatives: np.ndarray) -> float:
+    """The log-odds that a new positive case exceeds with at least that chance. `positives` is sorted."""
+    from scipy.special import stdtrit
+
+    # A new positive case falls below the r-th lowest of n with chance r / (n + 1), whatever the distribution.
+    count = len(positives)
+    rank = int((1 - sensitivity) * (count + 1) + 1e-9)
+    cut = positives[max(rank - 1, 0)]
+    if rank == 0 and count > 1:
+        # Too few cases to reach that far by rank, so a normal distribution's prediction bound goes on from there.
+        reach = stdtrit(count - 1, sensitivity) * positives.std(ddof=1) * np.sqrt(1 + 1 / count)
+        cut = min(cut, positives.mean() - reach)
+    # Moving halfway to the next negative case costs no held-out specificity, and steps clear of tied scores.
+    below = negatives[negatives < cut - 1e-6]
+    return float((cut + below.max()) / 2 if len(below) else cut - 1e-3)
+
+
+def _log_softmax(logits: np.ndarray) -> np.ndarray:
+    shifted = logits - logits.max(-1, keepdims=True)
+    return shifted - np.log(np.exp(shifted).sum(-1, keepdims=True))
