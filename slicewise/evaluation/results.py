@@ -1,0 +1,72 @@
+"""Everything that a run has to report."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+import numpy as np
+import pandas as pd
+
+
+class Finding(Protocol):
+    """What a data check found. `summary` holds no ID or path; `cases` and `detail` may."""
+
+    @property
+    def severity(self) -> str: ...
+    @property
+    def kind(self) -> str: ...
+    @property
+    def summary(self) -> str: ...
+    @property
+    def cases(self) -> Sequence[str]: ...
+    @property
+    def detail(self) -> str: ...
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Results:
+    """A run's test predictions and their context.
+
+    `title`, `notices` and `methods` are also printed in the shareable report, so they should hold no ID or path.
+
+    Args:
+        title: The report's heading.
+        classes: The class names, in the model's order.
+        positive: Which of two classes counts as positive. None where there are more.
+        synthetic: Whether the cohort or the model's training data was generated.
+        predictions: `case, patient, fold, label, predicted, p_<class>...`, one row for each time a case was tested.
+        cases: The whole cohort: `case, patient, label`, `modalities` (as text) and the manifest's other columns.
+        by: Columns of `cases` to break the figures down by.
+        exclusions: Why each case that was left out was left out. A reason may hold paths.
+        findings: From the data checks.
+        notices: Caveats to show beside the result.
+        methods: A paragraph that says what was done.
+        curves: `stage, fold, epoch, train_loss, val_loss`.
+        reconstructions: The autoencoder's inputs and outputs, each (n, H, W).
+        embeddings: For each t-SNE plot's title, its (n, d) points and their n labels.
+        picture: Draws a case, given its ID and fold, as an (H, W, 3) uint8 array.
+        has_evidence: Whether those pictures carry a heat map.
+        localisation: Figures that score the heat maps against masks, by name. Counts are ints.
+        importances: A forest's feature importances, by feature name.
+        details: More JSON for metrics.json.
+    """
+
+    title: str
+    classes: Sequence[str]
+    positive: str | None
+    synthetic: bool
+    predictions: pd.DataFrame
+    cases: pd.DataFrame
+    by: Sequence[str] = ()
+    exclusions: Mapping[str, str] = field(default_factory=dict)
+    findings: Sequence[Finding] = ()
+    notices: Sequence[str] = ()
+    methods: str = ""
+    curves: pd.DataFrame | None = None
+    reconstructions: tuple[np.ndarray, np.ndarray] | None = None
+    embeddings: Mapping[str, tuple[np.ndarray, Sequence[str]]] = field(default_factory=dict)
+    picture: Callable[[str, Any], np.ndarray] | None = None
+    has_evidence: bool = False
+    localisation: Mapping[str, float | int] = field(default_factory=dict)
+    importances: pd.Series | None = None
+    details: Mapping[str, Any] = field(default_factory=dict)
