@@ -1,0 +1,32 @@
+"""A scan's identity for the cache: its content, whatever its name or date."""
+
+from pathlib import Path
+
+import xxhash
+
+from slicewise.imaging.readers.formats import format_of, header_and_data, numbered_slices
+from slicewise.imaging.readers.memo import per_file
+from slicewise.imaging.readers.reading import blaming
+
+
+@per_file
+def _file_digest(file: Path) -> bytes:
+    state = xxhash.xxh3_128()
+    with file.open("rb", buffering=0) as stream:
+        while block := stream.read(1 << 18):
+            state.update(block)
+    return state.digest()
+
+
+def digest(path: Path) -> str:
+    """The xxh3-128 of everything that `read_scan(path)` uses, in hexadecimal."""
+    with blaming(path):
+        if format_of(path) == "dicom":
+            from slicewise.imaging.readers.dicom_series import chosen_series
+
+            # Slices are ordered by their headers, so their names do not matter.
+            parts = sorted(_file_digest(header.file) for header in chosen_series(path))
+        else:
+            files = numbered_slices(path) if path.is_dir() else dict.fromkeys(header_and_data(path))
+            parts = [_file_digest(file) for file in files]
+    return parts[0].hex() if len(parts) == 1 else xxhash.xxh3_128_hexdigest(b"".join(parts))

@@ -1,0 +1,96 @@
+"""NIfTI-1 and NIfTI-2, as one file or a pair. nibabel parses the header, and ISA-L inflates into the array."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from io import BufferedIOBase
+from math import prod
+from pathlib import Path
+
+import numpy as np
+from isal import igzip
+from nibabel.nifti1 import Nifti1Header
+from nibabel.nifti2 import Nifti2Header
+
+from slicewise.errors import InputError
+from slicewise.imaging.readers.formats import header_and_data
+from slicewise.imaging.readers.limits import volume_shape
+from slicewise.imaging.scan import Scan
+
+MAX_HEADER_BYTES = 1 << 26
+# By the low bits of `xyzt_units`: metres and microns. Anything else is taken for millimetres.
+MILLIMETRES = {1: 1000.0, 3: 0.001}
+
+
+def read(path: Path) -> Scan:
+    """Read one volume, keeping the stored type unless the header scales it."""
+    header_file, data_file = header_and_data(path)
+    with _opened(header_file) as stream:
+        header = _header(path, stream.read(Nifti2Header.sizeof_hdr))
+    shape, dtype = volume_shape(path, header.get_data_shape()), header.get_data_dtype()
+    if dtype.kind not in "iuf":
+        raise InputError(f"{path} holds colour or complex voxels. Save it as a greyscale magnitude image.")
+    affine, has_geometry = _geometry(path, header)
+    offset = max(header.get_data_offset(), header.single_vox_offset if data_file == header_file else 0)
+    if offset > MAX_HEADER_BYTES:
+        raise ValueError(f"its header claims to be {offset:,} bytes long")
+
+    buffer = np.empty(prod(shape) * dtype.itemsize, np.uint8)
+    with _opened(data_file) as stream:
+        stream.seek(offset)
+        if (found := stream.readinto(buffer.data)) < buffer.size:
+            raise EOFError(f"it holds {found:,} of {buffer.size:,} bytes")
+        stream.read(1)  # Reaching the end is what makes gzip verify its checksum.
+    voxels = buffer.view(dtype).reshape(shape, order="F")
+
+    slope, intercept = header.get_slope_inter()
+    if slope is not None and (slope, intercept) != (1, 0):
+        voxels = np.multiply(voxels, slope, dtype=np.float32)
+        voxels += intercept
+    return Scan(voxels, affine, has_geometry)
+
+
+@contextmanager
+def _opened(file: Path) -> Iterator[BufferedIOBase]:
+    with file.open("rb") as stream:
+        # Renaming and browsers' unzipping leave `.gz` on plain files, and the reverse.
+        if stream.peek(3).startswith(b"\x1f\x8b\x08"):
+            with igzip.IGzipFile(fileobj=stream) as inflated:
+                yield inflated
+        else:
+            yield stream
+
+
+def _header(path: Path, block: bytes) -> Nifti1Header:
+    for kind in (Nifti1Header, Nifti2Header):
+        size = kind.sizeof_hdr
+        for order, symbol in (("little", "<"), ("big", ">")):
+            if len(block) >= size and block[:4] == np.array(size, f"{symbol}i4").tobytes():
+                header = kind(block[:size], order, check=False)
+                if header["magic"] not in (kind.single_magic, kind.pair_magic):
+                    raise InputError(f"{path} is Analyze, which does not tell left from right. Convert it to NIfTI.")
+                return header
+    raise ValueError("it does not start with a NIfTI header")
+
+
+def _geometry(path: Path, header: Nifti1Header) -> tuple[np.ndarray, bool]:
+    """The sform, else the qform, else a nominal affine that is flagged as such."""
+    # Many writers leave zeros where the standard wants ones.
+    pixdim = header["pixdim"]
+    pixdim[0] = -1 if pixdim[0] < 0 else 1
+    pixdim[1:4] = np.where(pixdim[1:4] == 0, 1, np.abs(pixdim[1:4]))
+    sform, qform = header.get_sform(coded=True)[0], header.get_qform(coded=True)[0]
+    if sform is not None and qform is not None and _disagree_on_sides(sform[:3, :3], qform[:3, :3]):
+        raise InputError(
+            f"{path} has a qform and an sform that disagree on left and right. Find out which is true and copy it "
+            "over the other, with `fslorient -copysform2qform` or `-copyqform2sform`."
+        )
+    stated = sform if sform is not None else qform
+    affine = np.array(header.get_base_affine() if stated is None else stated, float)
+    affine[:3] *= MILLIMETRES.get(int(header["xyzt_units"]) & 7, 1.0)
+    return affine, stated is not None
+
+
+def _disagree_on_sides(first: np.ndarray, second: np.ndarray) -> bool:
+    """Whether one is a mirror image of the other, or has the patient's right on the opposite side of the grid."""
+    opposed = first[0] @ second[0] < -0.7 * np.linalg.norm(first[0]) * np.linalg.norm(second[0])
+    return bool(opposed or np.linalg.det(first) * np.linalg.det(second) < 0)
