@@ -28,9 +28,11 @@ SITES = {"north": (700, 0.014), "south": (1100, 0.022), "west": (1600, 0.018)}
 def acquire(grid: Grid, layers: list[Layer], sequence: str, site: str, rng: np.random.Generator) -> np.ndarray:
     """An int16 image of the layers in one of `SEQUENCES`, as a scanner at one of `SITES` would take it."""
     mottle = grid.field(rng, 1.6 * min(grid.spacing))
+    # Drawn for absent tissues too, so that a tumour leaves every later random number as it was.
+    variation = dict(zip(BRIGHTNESS, rng.uniform(0.96, 1.04, len(BRIGHTNESS)).tolist(), strict=True))
     image = np.zeros(grid.shape, np.float32)
     for tissue, share in layers:
-        brightness = BRIGHTNESS[tissue][SEQUENCES.index(sequence)] * rng.uniform(0.96, 1.04)
+        brightness = BRIGHTNESS[tissue][SEQUENCES.index(sequence)] * variation[tissue]
         image += share * (brightness * (1 + MOTTLING.get(tissue, 0.02) * mottle) - image)
     image *= np.exp(0.06 * grid.field(rng, 90))
     gain, noise = SITES[site]

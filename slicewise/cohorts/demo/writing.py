@@ -23,7 +23,7 @@ from slicewise.parallel import in_parallel
 Variant = Literal["tumours", "grades", "multimodal"]
 
 # Raise this whenever the phantoms change, so that cached cohorts are drawn again.
-PHANTOM_VERSION = 1
+PHANTOM_VERSION = 2
 THICK_SLICES = Grid((56, 64, 20), (3.25, 3.25, 6.0))
 
 
@@ -74,8 +74,8 @@ def write_demo_cohort(folder: Path, variant: Variant = "tumours", patients: int 
     Args:
         folder: Where to write it.
         variant: "tumours" is T1ce of normal heads (40%), gliomas, meningiomas and metastases. "grades" is
-            skull-stripped T1ce of LGG and GBM, with BraTS 2017's mask labels. "multimodal" is T1, T2 and FLAIR of normal
-            heads and gliomas, which show in FLAIR only.
+            skull-stripped T1ce of LGG and GBM, with BraTS 2017's mask labels. "multimodal" is T1, T2 and FLAIR of
+            normal heads and gliomas, which show in FLAIR only.
         patients: How many.
         seed: The same seed gives the same voxels.
     """
