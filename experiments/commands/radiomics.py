@@ -1,0 +1,64 @@
+"""`slicewise radiomics`."""
+
+from pathlib import Path
+from typing import Literal
+
+from slicewise.cohorts.layouts import open_cohort
+from slicewise.cohorts.names import counted, some
+from slicewise.cohorts.tables import TABLE_SUFFIXES, read_rows, write_table
+from slicewise.console import say
+from slicewise.errors import InputError
+from slicewise.imaging.masks import MaskScheme
+from slicewise.radiomics import RadiomicsSettings, extract
+
+
+def radiomics(
+    cohort: Path,
+    *,
+    out: Path,
+    modality: str = RadiomicsSettings.modality,
+    mask_scheme: MaskScheme | None = None,
+    bins: int = RadiomicsSettings.bins,
+    bias_correction: bool = RadiomicsSettings.bias_correction,
+    normalisation: Literal["whitestripe", "none"] = RadiomicsSettings.normalisation,
+    voxel_mm: float | None = RadiomicsSettings.voxel_mm,
+) -> None:
+    """Write 207 radiomic features for each tumour region of each case.
+
+    Args:
+        cohort: A manifest or a cohort's folder. It needs masks, but no labels.
+        out: The table to write, as .csv, .tsv or .xlsx.
+        modality: Which image to describe. An image with no stated modality is taken to be this one.
+        mask_scheme: What the masks' numbers mean, where the layout does not say. With binary, every label is tumour.
+        bins: Grey levels for texture.
+        bias_correction: Whether to remove the bias field with N4.
+        normalisation: Z-scores against white matter, or the scan's own units.
+        voxel_mm: Resample to cubic voxels of this size. By default each scan keeps its own grid.
+    """
+    settings = RadiomicsSettings(modality, bins, bias_correction, normalisation, voxel_mm)
+    _check_destination(out.expanduser())
+    opened = open_cohort(cohort, labelled=False, mask_scheme=mask_scheme)
+    for note in opened.notes:
+        say(note)
+    table = extract(opened, settings)
+    write_table(table, out.expanduser())
+
+    failed = table[table["error"] != ""]
+    described = table[table["error"] == ""].loc[:, "error":].drop(columns="error")
+    say(f"Wrote {described.shape[1]} features of {counted(len(described), 'case')} to {out}.")
+    for column in described.filter(regex="_shape_volume$"):
+        if lacking := int((described[column] == 0).sum()):
+            say(f"No {column.split('_')[0]} region in {counted(lacking, 'case')}: its features are 0 there.")
+    if len(failed):
+        raise InputError(
+            f"{counted(len(failed), 'case')} failed: {some(failed['case'])}. The table's `error` column has each "
+            f"reason. The first: {failed['error'].iloc[0]}"
+        )
+
+
+def _check_destination(out: Path) -> None:
+    """Refuse, before any work, to put the table in the place of a manifest, a scan or a folder."""
+    if out.suffix.lower() not in TABLE_SUFFIXES or out.is_dir():
+        raise InputError(f"--out {out} is not the name of a table. Give a file that ends in .csv, .tsv or .xlsx.")
+    if out.is_file() and out.stat().st_size and "whole_shape_volume" not in read_rows(out).columns:
+        raise InputError(f"--out {out} exists and is not a table of radiomic features. Choose another name.")
