@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from pandas import DataFrame
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx")
+OTHER_SPREADSHEETS = (".xls", ".ods", ".numbers")
 DELIMITERS = ",\t;|"
 MAX_BYTES = 200_000_000
 MAX_ROWS = 500_000
@@ -39,6 +40,11 @@ class Table:
 
     columns: tuple[str, ...]
     rows: dict[int, dict[str, str]]
+
+
+def is_table(path: Path) -> bool:
+    """Whether a file's name says that it is a table, even of a kind that `read_rows` will ask to have converted."""
+    return path.suffix.lower() in (*TABLE_SUFFIXES, ".txt", ".xlsm", *OTHER_SPREADSHEETS)
 
 
 def read_table(path: Path, *, expect: Sequence[str] = ()) -> "DataFrame":
@@ -63,7 +69,7 @@ def read_rows(path: Path, *, expect: Sequence[str] = ()) -> Table:
         raise InputError(f"{path}: there is no such file. Check the path.")
     if path.stat().st_size > MAX_BYTES:
         raise InputError(f"{path} is larger than the {MAX_BYTES // 10**6} MB that a table may be. Split it.")
-    if path.suffix.lower() in (".xls", ".ods", ".numbers"):
+    if path.suffix.lower() in OTHER_SPREADSHEETS:
         raise InputError(f"{path}: {path.suffix} files cannot be read. Save it as xlsx or as CSV UTF-8.")
     try:
         readings = _sheets(path) if path.suffix.lower() in (".xlsx", ".xlsm") else _delimited(path)

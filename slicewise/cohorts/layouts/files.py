@@ -1,11 +1,20 @@
 """What all layouts share: the user's request, and ways to list and name files."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from slicewise.cohorts.names import natural_order
+from slicewise.errors import InputError
+from slicewise.imaging.readers.formats import is_litter
+
+# `check` writes this picture, perhaps into the cohort's own folder.
+CONTACT_SHEET = "contact-sheet.png"
+
+
+class NoLabels(InputError):
+    """The cohort is sound, but nothing in it says which class a case belongs to."""
 
 
 @dataclass(frozen=True)
@@ -15,25 +24,41 @@ class Request:
     Args:
         labelled: Whether it must have labels and, in a manifest, patients.
         label_column: The lower-case column that holds the labels, if the user named one.
+        modalities: Names to look for at the end of a file's name, besides the usual ones.
+        volumes: Whether a folder of numbered pictures is one scan. None judges by the folder's name.
     """
 
     labelled: bool = True
     label_column: str | None = None
+    modalities: tuple[str, ...] = ()
+    volumes: bool | None = None
 
 
 def entries(folder: Path) -> list[Path]:
     """A folder's content, 2 before 10, without what operating systems and archivers leave behind."""
-    visible = (path for path in folder.iterdir() if not path.name.startswith((".", "__MACOSX", "@eaDir", "~$")))
+    visible = (
+        path
+        for path in folder.iterdir()
+        if not is_litter(path.name) and not path.name.startswith(("@eaDir", "~$", "lost+found", CONTACT_SHEET))
+    )
     return sorted(visible, key=lambda path: natural_order(path.name))
 
 
 def subfolders(folder: Path) -> list[Path]:
-    """The folders among `entries`."""
-    return [path for path in entries(folder) if path.is_dir()]
+    """The folders among `entries`, without links that lead back up."""
+    inside = (path for path in entries(folder) if path.is_dir())
+    return [path for path in inside if not (path.is_symlink() and folder.resolve().is_relative_to(path.resolve()))]
+
+
+def folders_within(root: Path, depth: int) -> Iterator[Path]:
+    """A folder and those up to `depth` levels below it."""
+    yield root
+    for folder in subfolders(root) if depth else ():
+        yield from folders_within(folder, depth - 1)
 
 
 def distinct_ids(options: Sequence[Sequence[str]]) -> list[str]:
-    """Name every case by the first of its options that tells all apart. Failing that, repeats of the last are numbered."""
+    """Name every case by the first of its options that tells all apart. Failing that, number the repeats."""
     for names in zip(*options, strict=True):
         if len(set(names)) == len(names):
             return list(names)

@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 from slicewise.cohorts.cohort import UNNAMED_MODALITY, Case, Cohort
-from slicewise.cohorts.layouts.files import Request, distinct_ids
+from slicewise.cohorts.layouts.files import NoLabels, Request, distinct_ids
 from slicewise.cohorts.names import some
 from slicewise.cohorts.tables import TABLE_SUFFIXES, Table, read_rows
 from slicewise.errors import InputError
@@ -25,8 +25,9 @@ def open_manifest(root: Path, request: Request) -> Cohort | None:
     patient_column = next((name for name in PATIENT_COLUMNS if name in table.columns), "patient")
     image_columns = _image_columns(path, table)
     if request.labelled:
+        fix = "Add it, or name another with --data.label_column (--label_column outside training)."
+        _require(path, table, "label", label_column, fix, InputError if request.label_column else NoLabels)
         _require(path, table, "patient", patient_column, "Splits need it to keep each patient on one side.")
-        _require(path, table, "label", label_column, "Add it, or name another with the option label_column.")
     # A closing remark such as "Total: 40" fills one cell and names no scan.
     rows = {
         line: row
@@ -91,9 +92,9 @@ def _image_columns(path: Path, table: Table) -> dict[str, str]:
     return columns
 
 
-def _require(path: Path, table: Table, role: str, column: str, fix: str) -> None:
+def _require(path: Path, table: Table, role: str, column: str, fix: str, fault: type[InputError] = InputError) -> None:
     if column not in table.columns:
-        raise InputError(f"{path} has no {role} column `{column}`, only {some(table.columns, 20)}. {fix}")
+        raise fault(f"{path} has no {role} column `{column}`, only {some(table.columns, 20)}. {fix}")
 
 
 def _is_remark(row: dict[str, str], image_columns: list[str], folder: Path, request: Request) -> bool:

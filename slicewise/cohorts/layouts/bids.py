@@ -1,0 +1,105 @@
+"""BIDS: one case a session, labelled by a column of `participants.tsv` or of a subject's `sessions.tsv`."""
+
+import json
+from contextlib import suppress
+from pathlib import Path
+
+from slicewise.cohorts.cohort import Case, Cohort
+from slicewise.cohorts.layouts.files import NoLabels, Request, entries, subfolders
+from slicewise.cohorts.names import counted, some
+from slicewise.cohorts.tables import read_rows
+from slicewise.errors import InputError
+from slicewise.imaging.readers import stem
+from slicewise.imaging.readers.formats import suffix
+
+MODALITIES = {"T1w": "t1", "T2w": "t2", "FLAIR": "flair", "PDw": "pd", "T2starw": "t2star"}
+# Where no column is called `label` and the user names none, the only one of these is taken.
+LABEL_COLUMNS = ("diagnosis", "dx", "group")
+SIDECAR_COLUMNS = {"scanner": ("Manufacturer", "ManufacturersModelName"), "field_strength": ("MagneticFieldStrength",)}
+
+
+def open_bids(root: Path, request: Request) -> Cohort | None:
+    """The anatomical scans of a BIDS dataset, or of one subject of it."""
+    subjects = [folder for folder in subfolders(root) if folder.name.startswith("sub-")]
+    subjects = subjects or ([root] if root.name.startswith("sub-") else [])
+    sessions = [
+        (subject, folder)
+        for subject in subjects
+        for folder in [subject, *subfolders(subject)]
+        if (folder / "anat").is_dir() and (folder == subject or folder.name.startswith("ses-"))
+    ]
+    if not sessions:
+        return None
+    table = subjects[0].parent / "participants.tsv"
+    participants = _rows(table, "participant_id", "sub-")
+    rows = [
+        participants.get(subject.name, {})
+        | _rows(subject / f"{subject.name}_sessions.tsv", "session_id", "ses-").get(folder.name, {})
+        for subject, folder in sessions
+    ]
+    label_column = _label_column(table, {name for row in rows for name in row}, request)
+
+    cases, spare = [], []
+    for (subject, folder), row in zip(sessions, rows, strict=True):
+        images, others = _images(folder / "anat")
+        spare += others
+        name = subject.name if folder == subject else f"{subject.name}_{folder.name}"
+        label = row.pop(label_column, "") or None
+        cases.append(Case(name, subject.name, label, images, columns=_scanner(images) | row))
+    scanned = {subject.name for subject, _ in sessions}
+    absent = sorted(
+        ({subject.name for subject in subjects} | (set() if subjects == [root] else {*participants})) - scanned
+    )
+    notes = {
+        f"The labels are the column `{label_column}`.": label_column in LABEL_COLUMNS and not request.label_column,
+        f"Passed over {counted(len(spare), 'further scan')} of a modality: {some(spare)}.": spare,
+        f"No anat folder was found for {some(absent)}.": absent,
+    }
+    return Cohort(tuple(cases), notes=tuple(note for note, applies in notes.items() if applies))
+
+
+def _rows(path: Path, key: str, prefix: str) -> dict[str, dict[str, str]]:
+    """A table's rows by the folder that each describes, with `n/a` as empty."""
+    rows: dict[str, dict[str, str]] = {}
+    for line, row in read_rows(path, expect=[key]).rows.items() if path.is_file() else ():
+        name = prefix + row.pop(key).removeprefix(prefix)
+        values = {column: "" if value == "n/a" else value for column, value in row.items()}
+        if name != prefix and rows.setdefault(name, values) != values:
+            raise InputError(f"{path}, line {line}: {name} has a second row that differs. Keep one.")
+    return rows
+
+
+def _label_column(table: Path, columns: set[str], request: Request) -> str:
+    usual = [name for name in LABEL_COLUMNS if name in columns]
+    column = request.label_column or (usual[0] if len(usual) == 1 and "label" not in columns else "label")
+    if request.labelled and column not in columns:
+        raise (InputError if request.label_column else NoLabels)(
+            f"{table} has no column `{column}` for these subjects. Name the one that holds the labels with "
+            f"--data.label_column (--label_column outside training). It has: {some(sorted(columns), 20) or 'none'}."
+        )
+    return column
+
+
+def _images(anat: Path) -> tuple[dict[str, Path], list[str]]:
+    """For each modality the scan with the fewest entities and the first run, and the names of the others."""
+    images: dict[str, Path] = {}
+    spare = []
+    for file in sorted(entries(anat), key=lambda file: file.name.count("_")):
+        *pairs, ending = stem(file).split("_")
+        entities = dict(pair.partition("-")[::2] for pair in pairs)
+        if suffix(file) and ending in MODALITIES and entities.get("part", "mag") == "mag":
+            enhanced = ending == "T1w" and entities.get("ce", "no").lower() not in ("no", "none", "pre", "false")
+            if images.setdefault("t1ce" if enhanced else MODALITIES[ending], file) != file:
+                spare.append(file.name)
+    return images, spare
+
+
+def _scanner(images: dict[str, Path]) -> dict[str, str]:
+    """What the first sidecar says of the scanner. It serves only the search for shortcuts, so it may be missing."""
+    for file in images.values():
+        with suppress(OSError, ValueError, TypeError):
+            tags = json.loads(file.with_name(f"{stem(file)}.json").read_bytes())
+            return {
+                name: " ".join(str(tags[key]) for key in keys if key in tags) for name, keys in SIDECAR_COLUMNS.items()
+            }
+    return {}
