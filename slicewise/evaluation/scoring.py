@@ -16,6 +16,9 @@ Adjustment = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
 # What each figure of one class is for the other, where there are two.
 MIRRORED = {"auc": "auc", "sensitivity": "specificity", "specificity": "sensitivity", "ppv": "npv", "npv": "ppv"}
+# An AUC of m against n patients rests on between 2 and 4 times mn/(m + n) of them: the size of one class, or of both.
+# In simulation, 4 lets the lower bound overshoot the truth too often and 2 almost never.
+AUC_SUPPORT = 3
 
 
 def point_values(answers: Answers) -> dict[Key, float]:
@@ -46,8 +49,8 @@ def weighted_scores(answers: Answers, weights: np.ndarray, adjust: Adjustment) -
             scores |= {(metric, name): scores[mirror, classes[0]] for metric, mirror in MIRRORED.items()}
             continue
         actual, called = answers.truth == index, answers.predicted == index
-        harmonic_mean = 2 / (1 / patients_in(actual) + 1 / patients_in(~actual))
-        scores["auc", name] = adjust(_auc(answers, index, weights), harmonic_mean)
+        behind_auc = AUC_SUPPORT / (1 / patients_in(actual) + 1 / patients_in(~actual))
+        scores["auc", name] = adjust(_auc(answers, index, weights), behind_auc)
         scores["sensitivity", name] = mean(called, actual)
         scores["specificity", name] = mean(~called, ~actual)
         scores["ppv", name] = mean(actual, called)

@@ -4,38 +4,38 @@ from collections.abc import Mapping
 from typing import Any
 
 from slicewise.cohorts.names import counted
-from slicewise.evaluation.wording import NAMES, SYNTHETIC, leading, number, with_interval, with_spread
+from slicewise.evaluation.table import Table
+from slicewise.evaluation.wording import NAMES, SYNTHETIC, Cell, leading, number, with_interval, with_spread
 
 
 def summary_lines(metrics: Mapping[str, Any]) -> list[str]:
     """The result with its intervals beside the baseline, then the notices and whether it is synthetic."""
-    lines = _result(metrics) if metrics["by_case"] else ["No case was tested."]
+    lines = ["No case was tested."]
+    if metrics["by_case"]:
+        table = result_table(metrics, leading(metrics["positive"]))
+        lines = [table.caption, *table.lines()]
     return [*lines, *(f"Note: {notice}" for notice in metrics["notices"]), *([SYNTHETIC] * metrics["synthetic"])]
 
 
 def scope(metrics: Mapping[str, Any]) -> str:
-    """What was scored, as in `132 cases of 83 patients, pooled over 5 folds`."""
-    pooled, folds = metrics["by_case"], len(metrics["by_fold"])
-    text = f"{counted(pooled['cases'], 'case')} of {counted(pooled['patients'], 'patient')}"
+    """What was scored, as a sentence or two."""
+    pooled, folds, positive = metrics["by_case"], len(metrics["by_fold"]), metrics["positive"]
+    text = f"Scored {counted(pooled['cases'], 'case')} of {counted(pooled['patients'], 'patient')}"
     if folds > 1:
         text += f", pooled over {folds} {'repeated splits' if pooled['predictions'] > pooled['cases'] else 'folds'}"
-    return text
+    return f"{text}. The positive class is '{positive}'." if positive else f"{text}."
 
 
-def _result(metrics: Mapping[str, Any]) -> list[str]:
-    pooled, folds, positive = metrics["by_case"], metrics["over_folds"], metrics["positive"]
-    rows = [["", "result (95% interval)", "mean ± SD" if folds else "", f"always '{pooled['baseline']['class']}'"]]
-    for name in leading(positive):
-        spread = str(with_spread(name, folds[name])) if folds else ""
-        rows.append(
-            [NAMES[name], str(with_interval(name, pooled[name])), spread, number(name, pooled["baseline"][name])]
-        )
-    heading = f"Scored {scope(metrics)}." + (f" The positive class is '{positive}'." if positive else "")
-    return [heading, *aligned(rows)]
-
-
-def aligned(rows: list[list[str]]) -> list[str]:
-    """Indented lines with their cells in columns. An empty column takes no room."""
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    cells = ([cell.ljust(width) for cell, width in zip(row, widths, strict=True) if width] for row in rows)
-    return [f"  {'   '.join(row)}".rstrip() for row in cells]
+def result_table(metrics: Mapping[str, Any], names: tuple[str, ...]) -> Table:
+    """Those metrics by case, by patient where that differs, over the folds and for the majority baseline."""
+    by_case, by_patient, folds = metrics["by_case"], metrics["by_patient"], metrics["over_folds"]
+    columns: dict[str, list[Cell]] = {"By case (95% interval)": [with_interval(name, by_case[name]) for name in names]}
+    if by_patient and by_case["cases"] != by_case["patients"]:
+        heading = f"By patient ({by_patient['patients']} with one label)" if by_patient["left_out"] else "By patient"
+        columns[heading] = [with_interval(name, by_patient[name]) for name in names]
+    if folds:
+        columns["Mean ± SD"] = [with_spread(name, folds[name]) for name in names]
+    baseline = by_case["baseline"]
+    columns[f"Always '{baseline['class']}'"] = [Cell(number(name, baseline[name])) for name in names]
+    rows = [[NAMES[name], *cells] for name, *cells in zip(names, *columns.values(), strict=True)]
+    return Table(scope(metrics), ["Metric", *columns], rows)

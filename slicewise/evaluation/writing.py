@@ -24,6 +24,10 @@ def write_results(results: Results, folder: Path, report: bool = True) -> dict[s
     metrics = json.loads(json.dumps(measure(results), default=_plain), parse_constant=lambda _: None)
     with replacing(folder / "metrics.json") as scratch:
         scratch.write_text(json.dumps(metrics, indent=2) + "\n", encoding="utf-8")
+    if report:
+        from slicewise.evaluation.report import write_report
+
+        write_report(results, metrics, folder)
     return metrics
 
 

@@ -1,0 +1,1 @@
+"""The report's plots. They never touch pyplot, so they need no display and change no global setting."""

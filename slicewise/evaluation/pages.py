@@ -1,0 +1,31 @@
+"""Self-contained HTML pages, in which every value is escaped."""
+
+from base64 import b64encode
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from slicewise.atomic import replacing
+from slicewise.cohorts.names import counted, some
+from slicewise.evaluation import wording
+
+
+def write_page(template: str, path: Path, **values: Any) -> None:
+    """Fill one of the templates and write it."""
+    environment = Environment(
+        loader=PackageLoader("slicewise.evaluation"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {"counted": counted, "some": some, "inline": _inline}
+    environment.globals |= {"wording": wording, "version": version("slicewise")}
+    with replacing(path) as scratch:
+        scratch.write_text(environment.get_template(template).render(values), encoding="utf-8")
+
+
+def _inline(content: bytes, kind: str) -> str:
+    return f"data:image/{kind};base64,{b64encode(content).decode()}"

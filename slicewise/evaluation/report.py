@@ -1,0 +1,81 @@
+"""A run's report, its shareable copy, and its figures and tables as files."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from matplotlib.figure import Figure
+
+from slicewise.evaluation.answers import Answers
+from slicewise.evaluation.examples import examples
+from slicewise.evaluation.figures import embedding, performance, style, training
+from slicewise.evaluation.pages import write_page
+from slicewise.evaluation.results import Results
+from slicewise.evaluation.run_tables import run_tables
+
+# The shareable copy names no group or fold of fewer patients.
+LEAST_SHARED_PATIENTS = 5
+FIGURES_WITH_SCANS = {"reconstructions"}
+
+
+def write_report(results: Results, metrics: Mapping[str, Any], folder: Path) -> None:
+    """Write report.html, report-shareable.html, figures/ and tables/."""
+    answers = Answers.from_frame(results.predictions, results.classes) if metrics["by_case"] else None
+    figures = {}
+    with style.house_style():
+        for name, figure in _figures(results, answers):
+            figures[name] = style.as_svg(figure, results.synthetic)
+            style.save(figure, figures[name], folder / "figures", name)
+    tables = run_tables(results, metrics)
+    for name, table in tables.items():
+        saved = replace(table, caption=f"SYNTHETIC DATA. {table.caption}") if results.synthetic else table
+        for suffix in ("csv", "tex"):
+            saved.save(folder / "tables" / f"{name}.{suffix}")
+
+    common = {"title": results.title, "synthetic": results.synthetic, "metrics": metrics, "methods": results.methods}
+    # The shareable page is never handed a scan or an ID, so that no edit of the template can leak one.
+    write_page(
+        "report.html",
+        folder / "report-shareable.html",
+        **common,
+        least_patients=LEAST_SHARED_PATIENTS,
+        figures={name: svg for name, svg in figures.items() if name not in FIGURES_WITH_SCANS},
+        tables=run_tables(results, metrics, LEAST_SHARED_PATIENTS),
+        findings=[{"severity": finding.severity, "summary": finding.summary} for finding in results.findings],
+        exclusions={},
+        examples={},
+    )
+    exclusions = defaultdict(list)
+    for case, reason in results.exclusions.items():
+        exclusions[reason].append(case)
+    write_page(
+        "report.html",
+        folder / "report.html",
+        **common,
+        least_patients=0,
+        figures=figures,
+        tables=tables,
+        findings=results.findings,
+        exclusions=exclusions,
+        examples=examples(results, answers) if answers else {},
+        has_evidence=results.has_evidence,
+    )
+
+
+def _figures(results: Results, answers: Answers | None) -> Iterator[tuple[str, Figure]]:
+    """Each plot that the run has the material for."""
+    if answers:
+        if len(set(answers.truth)) > 1:
+            yield "roc", performance.roc(answers, results.positive)
+            yield "calibration", performance.calibration(answers, results.positive)
+        yield "confusion", performance.confusion(answers)
+    if results.curves is not None and len(results.curves):
+        yield "learning_curves", training.learning_curves(results.curves)
+    if results.reconstructions is not None and len(results.reconstructions[0]):
+        yield "reconstructions", training.reconstructions(*results.reconstructions)
+    if figure := embedding.tsne(results.embeddings, results.classes):
+        yield "tsne", figure
+    if results.importances is not None and len(results.importances):
+        yield "importances", training.importances(results.importances)

@@ -1,0 +1,90 @@
+"""The tables of a run's report."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import pandas as pd
+
+from slicewise.evaluation.metrics import headline_keys
+from slicewise.evaluation.results import Results
+from slicewise.evaluation.scoring import MIRRORED
+from slicewise.evaluation.subgroups import subgroups
+from slicewise.evaluation.summary import result_table
+from slicewise.evaluation.table import Table
+from slicewise.evaluation.wording import NAMES, Cell, leading, number, with_interval
+
+
+def run_tables(results: Results, metrics: Mapping[str, Any], least_patients: int = 0) -> dict[str, Table]:
+    """Each table that has rows, by its file's stem.
+
+    Args:
+        results: The run.
+        metrics: Its figures.
+        least_patients: Leave out any group or fold with fewer patients, whose name may well be an ID.
+    """
+    tables = {"cohort": _cohort(results, list(metrics["by_column"]), least_patients)}
+    if metrics["by_case"]:
+        tables["result"] = result_table(metrics, tuple(headline_keys(results.positive)))
+        tables["classes"] = _classes(metrics["by_case"]["per_class"])
+        tables["groups"] = _groups(metrics, least_patients)
+        tables["folds"] = _folds(metrics, least_patients)
+    scores = [[name.replace("_", " "), _plain(value)] for name, value in metrics["localisation"].items()]
+    tables["localisation"] = Table("How well the heat maps agree with the masks.", ["Figure", "Value"], scores)
+    return {name: table for name, table in tables.items() if table.rows}
+
+
+def _classes(per_class: Mapping[str, Any]) -> Table:
+    rows = [
+        [name, figures["cases"], *(with_interval(metric, figures[metric]) for metric in MIRRORED)]
+        for name, figures in per_class.items()
+    ]
+    header = ["Class", "Cases", *(NAMES[metric] for metric in MIRRORED)]
+    return Table("Each class against the rest, with 95% intervals.", header, rows)
+
+
+def _groups(metrics: Mapping[str, Any], least_patients: int) -> Table:
+    names = leading(metrics["positive"])
+    rows = [
+        [
+            f"{column}: {group}",
+            figures["cases"],
+            *(with_interval(name, figures[name]) for name in names),
+            number("accuracy", figures["baseline"]["accuracy"]),
+        ]
+        for column, groups in metrics["by_column"].items()
+        for group, figures in groups.items()
+        if figures["patients"] >= least_patients
+    ]
+    header = ["Group", "Cases", *(NAMES[name] for name in names), "Majority"]
+    caption = "By group, with 95% intervals. Majority is the accuracy of always naming the group's commonest class."
+    return Table(caption, header, rows)
+
+
+def _folds(metrics: Mapping[str, Any], least_patients: int) -> Table:
+    names = list(metrics["over_folds"])
+    rows = [
+        [fold, figures["cases"], *(number(name, figures[name]) for name in names)]
+        for fold, figures in metrics["by_fold"].items()
+        if names and figures["patients"] >= least_patients
+    ]
+    return Table("Each fold's own test cases.", ["Fold", "Cases", *(NAMES[name] for name in names)], rows)
+
+
+def _cohort(results: Results, columns: list[str], least_patients: int) -> Table:
+    cases = results.cases[~results.cases["case"].isin(results.exclusions)].reset_index(drop=True)
+
+    def row(name: str, part: pd.DataFrame) -> list[Cell | str | int]:
+        by_class = [int((part["label"] == label).sum()) for label in results.classes]
+        return [name, part["patient"].nunique(), len(part), *by_class]
+
+    rows = [row("All", cases)]
+    if len(results.predictions):
+        rows.append(row("Tested", results.predictions.drop_duplicates("case")))
+    for column in (name for name in dict.fromkeys(["modalities", "site", *columns]) if name in cases):
+        parts = {f"{column}: {group}": cases[mask] for group, mask in subgroups(cases[column]).items()}
+        rows += [row(name, part) for name, part in parts.items() if part["patient"].nunique() >= least_patients]
+    return Table("The cases used, and their classes.", ["Cases", "Patients", "Total", *results.classes], rows)
+
+
+def _plain(value: float | None) -> str:
+    return str(value) if isinstance(value, int) else number("auc", value)
