@@ -38,3 +38,13 @@ def some(names: Iterable[object], limit: int = 8) -> str:
 def counted(number: int, noun: str) -> str:
     """`1 case`, `2 cases`."""
     return f"{number} {noun}" if number == 1 else f"{number} {noun}s"
+
+
+def tally(names: Iterable[object]) -> str:
+    """The commonest names, each with its count."""
+    return some(f"{name} ({count})" for name, count in Counter(names).most_common())
+
+
+def sizes(lengths: Iterable[float]) -> str:
+    """`240 x 240 x 155`, `0.94 x 0.94 x 5`."""
+    return " x ".join(f"{round(length, 2):g}" for length in lengths)

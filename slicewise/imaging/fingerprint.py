@@ -15,29 +15,29 @@ from slicewise.imaging.scan import Scan
 
 LENGTH = 256
 # Two fingerprints that correlate at least this well are of one image.
-SAME_IMAGE = 0.8
+SAME_IMAGE = 0.75
 # By the number of axes: the cells across the head, and the lowest frequency used, in half waves across it.
 CELLS = {2: 64, 3: 32}
-LOWEST = {2: 10, 3: 7}
+LOWEST = {2: 10, 3: 9}
+# How far edges are turned down. At 0.5 they would count just as much as faint texture.
+DAMPING = {2: 0.75, 3: 1.0}
 # The grid reaches this many standard deviations of the head's mass from its centre.
 REACH = 2.0
 # Texture fainter than this share of the tissue's brightness is rounding.
-FAINTEST = 0.004
+FAINTEST = 0.002
 BLOCK = 2048
 
 
 def fingerprint(scan: Scan) -> np.ndarray:
     """(LENGTH,) int8."""
-    head = _on_grid(scan.voxels.squeeze())
-    texture = head - _blurred(head, 1.5)
-    # Evening out the contrast lets the inside count as much as the outline, which all heads share.
-    texture *= np.clip(head / AIR_LEVEL, 0, 1) / np.sqrt(_blurred(texture**2, 1.5) + FAINTEST**2)
-    cells = np.arange(len(head))
-    cosines = np.cos(np.pi * np.outer(cells, cells + 0.5) / len(head))
-    power = _along_each_axis(texture, [cosines] * head.ndim) ** 2
-    frequencies, trend = _frequencies(head.ndim)
-    pooled = sum(power[tuple(frequencies[:, order].T)] for order in permutations(range(head.ndim)))
-    strengths = np.asarray(pooled) ** 0.5
+    texture = _texture(_on_grid(scan.voxels.squeeze()))
+    cells = np.arange(len(texture))
+    cosines = np.cos(np.pi * np.outer(cells, cells + 0.5) / len(texture))
+    power = _along_each_axis(texture, [cosines] * texture.ndim) ** 2
+    frequencies, trend = _frequencies(texture.ndim)
+    pooled = sum(power[tuple(frequencies[:, order].T)] for order in permutations(range(texture.ndim)))
+    # The fourth root keeps a few strong frequencies from deciding a match.
+    strengths = np.asarray(pooled) ** 0.25
     strengths -= trend @ (trend.T @ strengths)
     return np.asarray(np.rint(127 * strengths / max(np.abs(strengths).max(), 1e-9)), np.int8)
 
@@ -79,6 +79,14 @@ def _on_grid(voxels: np.ndarray) -> np.ndarray:
     return _along_each_axis(values, weights)
 
 
+def _texture(head: np.ndarray) -> np.ndarray:
+    """The fine detail, with strong edges turned down: all heads have the same outline, but each its own folds."""
+    detail = head - _blurred(head)
+    energy = _blurred(detail**2)
+    quiet = max(float(np.quantile(energy[head >= min(AIR_LEVEL, head.max())], 0.2)), FAINTEST**2)
+    return np.asarray(detail * np.clip(head / AIR_LEVEL, 0, 1) / (energy + quiet) ** DAMPING[head.ndim])
+
+
 def _bells(centres: np.ndarray, length: int, width: float) -> np.ndarray:
     """(centres, length) Gaussian weights. Beyond the edges lies nothing."""
     distances = (np.arange(length) - centres[:, None]) / width
@@ -86,8 +94,8 @@ def _bells(centres: np.ndarray, length: int, width: float) -> np.ndarray:
     return np.where(np.abs(distances) < 5, np.exp(-(distances**2) / 2), 0) / (width * np.sqrt(2 * np.pi))
 
 
-def _blurred(grid: np.ndarray, width: float) -> np.ndarray:
-    return _along_each_axis(grid, [_bells(np.arange(len(grid)), len(grid), width)] * grid.ndim)
+def _blurred(grid: np.ndarray) -> np.ndarray:
+    return _along_each_axis(grid, [_bells(np.arange(len(grid)), len(grid), 0.8)] * grid.ndim)
 
 
 def _along_each_axis(values: np.ndarray, matrices: list[np.ndarray]) -> np.ndarray:

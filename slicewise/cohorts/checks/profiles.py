@@ -16,7 +16,7 @@ from slicewise.imaging.readers import digest, read_scan
 from slicewise.imaging.scan import Scan
 
 # Raise this whenever a profile or a fingerprint would come out differently.
-PROFILE_VERSION = 1
+PROFILE_VERSION = 2
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,7 +8,7 @@ import numpy as np
 from slicewise.cohorts.checks.findings import Finding
 from slicewise.cohorts.checks.profiles import Profile
 from slicewise.cohorts.cohort import Case
-from slicewise.cohorts.names import folded, some
+from slicewise.cohorts.names import folded, sizes, tally
 
 COLUMNS = (
     *("site", "centre", "center", "institution", "hospital", "source", "dataset"),
@@ -43,7 +43,7 @@ def shortcut_findings(
                 f"Shortcut: {trait} alone tells {what} with a balanced accuracy of {accuracies.max():.0%} "
                 "(chance is 50%). A model can score well here without looking at the disease."
             )
-            lines = (f"{name}: {_tally(values[labels == index])}" for index, name in enumerate(classes))
+            lines = (f"{name}: {tally(values[labels == index].tolist())}" for index, name in enumerate(classes))
             yield Finding("warning", "shortcut", summary, detail="\n".join(lines))
 
 
@@ -75,7 +75,7 @@ def _traits(
 
 
 def _as_text(rows: np.ndarray) -> np.ndarray:
-    return np.array([" x ".join(f"{value:g}" for value in row) for row in rows.tolist()])
+    return np.array([sizes(row) for row in rows.tolist()])
 
 
 def _in_ranges(measure: np.ndarray, count: int) -> np.ndarray:
@@ -102,7 +102,3 @@ def _beats_chance(codings: Sequence[np.ndarray], labels: np.ndarray, classes: in
     rng = np.random.default_rng(0)
     as_good = sum(_accuracies(codings, rng.permutation(labels), classes).max() >= accuracy for _ in range(SHUFFLES))
     return bool((as_good + 1) / (SHUFFLES + 1) <= SIGNIFICANCE)
-
-
-def _tally(values: np.ndarray) -> str:
-    return some(f"{value} ({count})" for value, count in Counter(values.tolist()).most_common())
