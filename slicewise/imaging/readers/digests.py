@@ -4,9 +4,13 @@ from pathlib import Path
 
 import xxhash
 
+from slicewise.errors import InputError
 from slicewise.imaging.readers.formats import format_of, header_and_data, numbered_slices
 from slicewise.imaging.readers.memo import per_file
 from slicewise.imaging.readers.reading import blaming
+
+# Where each digest was last taken.
+_origins: dict[str, Path] = {}
 
 
 @per_file
@@ -29,4 +33,14 @@ def digest(path: Path) -> str:
         else:
             files = numbered_slices(path) if path.is_dir() else dict.fromkeys(header_and_data(path))
             parts = [_file_digest(file) for file in files]
-    return parts[0].hex() if len(parts) == 1 else xxhash.xxh3_128_hexdigest(b"".join(parts))
+    found = parts[0].hex() if len(parts) == 1 else xxhash.xxh3_128_hexdigest(b"".join(parts))
+    _origins[found] = path
+    return found
+
+
+def is_outdated(earlier: str) -> bool:
+    """Whether this process took that digest of a scan that has changed or gone since."""
+    try:
+        return earlier in _origins and digest(_origins[earlier]) != earlier
+    except InputError:
+        return True
