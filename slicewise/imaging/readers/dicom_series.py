@@ -70,27 +70,31 @@ def functional_group(dataset: pydicom.Dataset, name: str, frame: int = 0) -> pyd
 def read_header(file: Path) -> Header | None:
     """The header, or None for a DICOM object that is no image, such as a report or a presentation state."""
     with blaming(file):
-        dataset = read_tags(file)
-        if not dataset.get("Rows") or not dataset.get("Columns"):
-            kind = dataset.file_meta.get("MediaStorageSOPClassUID") or dataset.get("SOPClassUID")
-            if not kind or "Image Storage" in kind.name or not kind.startswith("1."):
-                raise EOFError("its header ends before the image")
-            return None
-        count = int(dataset.get("NumberOfFrames") or 1)
-        volume_shape(file, (dataset.Columns, dataset.Rows, count))
-        measures = functional_group(dataset, "PixelMeasuresSequence")
-        number = dataset.get("SeriesNumber")
-        return Header(
-            file=file,
-            series_uid=text(dataset, "SeriesInstanceUID"),
-            series_number=str(int(number)) if isinstance(number, int) else "",
-            description=text(dataset, "SeriesDescription"),
-            instance=(text(dataset, "SOPInstanceUID"), text(dataset, "InstanceNumber")),
-            image_type=tuple(text(dataset, "ImageType").upper().split("\\")),
-            size=(dataset.Columns, dataset.Rows),
-            slice_spacing=abs(float(measures.get("SpacingBetweenSlices") or measures.get("SliceThickness") or 1)),
-            frames=tuple(_frame(file, dataset, index) for index in range(count)),
-        )
+        return header_of(file, read_tags(file))
+
+
+def header_of(file: Path, dataset: pydicom.Dataset) -> Header | None:
+    """Like `read_header`, from tags that are read already."""
+    if not dataset.get("Rows") or not dataset.get("Columns"):
+        kind = dataset.file_meta.get("MediaStorageSOPClassUID") or dataset.get("SOPClassUID")
+        if not kind or "Image Storage" in kind.name or not kind.startswith("1."):
+            raise EOFError("its header ends before the image")
+        return None
+    count = int(dataset.get("NumberOfFrames") or 1)
+    volume_shape(file, (dataset.Columns, dataset.Rows, count))
+    measures = functional_group(dataset, "PixelMeasuresSequence")
+    number = dataset.get("SeriesNumber")
+    return Header(
+        file=file,
+        series_uid=text(dataset, "SeriesInstanceUID"),
+        series_number=str(int(number)) if isinstance(number, int) else "",
+        description=text(dataset, "SeriesDescription"),
+        instance=(text(dataset, "SOPInstanceUID"), text(dataset, "InstanceNumber")),
+        image_type=tuple(text(dataset, "ImageType").upper().split("\\")),
+        size=(dataset.Columns, dataset.Rows),
+        slice_spacing=abs(float(measures.get("SpacingBetweenSlices") or measures.get("SliceThickness") or 1)),
+        frames=tuple(_frame(file, dataset, index) for index in range(count)),
+    )
 
 
 def _frame(file: Path, dataset: pydicom.Dataset, index: int) -> Frame:
@@ -125,17 +129,9 @@ def shortest_choice(header: Header, neighbours: list[list[Header]]) -> str:
 def chosen_series(path: Path) -> list[Header]:
     """The headers of the one series that a file, a folder or `folder#series` stands for."""
     place, choice = split_choice(path)
-    headers, damaged = [], []
-    for file in dicom_files(place):
-        try:
-            headers.append(read_header(file))
-        except InputError as error:
-            damaged.append(error)
-    found = group_series(filter(None, headers))
+    # A damaged header is an error: it could be the first or last slice of any series, and leave no gap.
+    found = group_series(filter(None, map(read_header, dicom_files(path))))
     wanted = [each for each in found if choice in (None, each[0].series_uid, each[0].series_number)]
-    # A file with no readable header could be the first or last slice of any series, and leave no gap.
-    if damaged:
-        raise damaged[0]
     if not found:
         raise InputError(f"{path} holds DICOM objects but no image. Name the folder of an MR series.")
     if len(wanted) == 1:
@@ -145,5 +141,5 @@ def chosen_series(path: Path) -> list[Header]:
         f"{sum(len(header.frames) for header in each)} slices"
         for each in found[:SERIES_LISTED]
     ]
-    fault = f"has {len(wanted) or 'no'} series numbered {choice}" if choice else f"holds {len(found)} DICOM series"
+    fault = f"has {len(wanted) or 'no'} series #{choice}" if choice else f"holds {len(found)} DICOM series"
     raise InputError("\n".join([f"{place} {fault}. Choose one by its path, or run `slicewise index`:", *listing]))

@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from slicewise.errors import InputError
@@ -16,7 +17,7 @@ FORMATS = {
     ".mat": "matlab",
 }
 LITTER = {"thumbs.db", "desktop.ini", "dicomdir", "__macosx", "$recycle.bin", "system volume information"}
-SERIES_CHOICE = re.compile(r"(.+)#([0-9][0-9.]*)")
+SERIES_CHOICE = re.compile(r"(.+)#([\w.-]+)")
 
 
 def suffix(path: Path) -> str:
@@ -53,6 +54,18 @@ def files_in(folder: Path) -> list[Path]:
     return [folder / name for name in sorted(names)]
 
 
+def folders_below(root: Path, unreadable: Callable[[OSError], object] | None = None) -> Iterator[Path]:
+    """A folder and all below it, without litter. Links are followed, and no folder comes twice."""
+    seen = set()
+    for folder, names, _ in os.walk(root, onerror=unreadable, followlinks=True):
+        if (real := os.path.realpath(folder)) in seen:
+            names.clear()
+            continue
+        seen.add(real)
+        names[:] = sorted(name for name in names if not is_litter(name))
+        yield Path(folder)
+
+
 def file_format(file: Path) -> str | None:
     """By suffix, else by content, because scanners name DICOM files `IM0001` or by a UID."""
     if known := suffix(file):
@@ -65,8 +78,12 @@ def file_format(file: Path) -> str | None:
 
 
 def dicom_files(path: Path) -> list[Path]:
-    """The DICOM files directly in a folder, or the file itself."""
-    return [file for file in files_in(path) if file_format(file) == "dicom"] if path.is_dir() else [path]
+    """A DICOM file itself, or those directly in a folder. A choice by UID also looks in the folders below."""
+    place, choice = split_choice(path)
+    if not place.is_dir():
+        return [place]
+    folders = folders_below(place) if choice and not choice.isdigit() else [place]
+    return [file for folder in folders for file in files_in(folder) if file_format(file) == "dicom"]
 
 
 def numbered_slices(folder: Path) -> list[Path]:
@@ -92,7 +109,7 @@ def format_of(path: Path) -> str:
     """The format of a file, a folder or a `folder#series`."""
     place, choice = split_choice(path)
     if place.is_dir():
-        if any(file_format(file) == "dicom" for file in files_in(place)):
+        if any(file_format(file) == "dicom" for file in files_in(place)) or (choice and dicom_files(path)):
             return "dicom"
         if choice:
             raise InputError(f"{place} holds no DICOM files, so #{choice} chooses nothing. Correct the path.")

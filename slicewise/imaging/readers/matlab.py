@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import h5py
-import numpy as np
 
 from slicewise.errors import InputError
 from slicewise.imaging.readers.limits import MAX_AXIS_LENGTH, volume_shape

@@ -1,0 +1,137 @@
+"""The user's rules for telling which series is which modality. `rules.yaml` holds the defaults and their syntax."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from slicewise.cohorts.hospital.series import NUMBER_FIELDS, TEXT_FIELDS, Series
+from slicewise.errors import InputError
+
+DEFAULT_RULES = Path(__file__).with_name("rules.yaml")
+SECTIONS = ("words", "leave_out", "modalities", "prefer")
+MAX_BYTES = 1_000_000
+
+Test = Callable[[Series], bool]
+Preference = Callable[[list[Series]], list[Series]]
+
+
+@dataclass(frozen=True)
+class Rules:
+    """The tests for each reason to leave a series out and for each modality, and the preferences that settle ties."""
+
+    leave_out: dict[str, list[Test]]
+    modalities: dict[str, list[Test]]
+    prefer: list[Preference]
+
+    def reason_to_leave_out(self, series: Series) -> str | None:
+        """The first that applies."""
+        return next(iter(_passed(self.leave_out, series)), None)
+
+    def modalities_of(self, series: Series) -> list[str]:
+        """All whose tests it passes."""
+        return _passed(self.modalities, series)
+
+    def preferred(self, candidates: list[Series]) -> list[Series]:
+        """Those of a study's series that no preference rules out."""
+        for preference in self.prefer:
+            candidates = preference(candidates) or candidates
+        return candidates
+
+
+def _passed(tests: dict[str, list[Test]], series: Series) -> list[str]:
+    return [name for name, alternatives in tests.items() if any(test(series) for test in alternatives)]
+
+
+class TextLoader(yaml.BaseLoader):
+    """Keeps `NO` and `3` as text, and refuses a repeated key, of which YAML would drop the first in silence."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        keys = [key.value for key, _ in node.value]
+        for key, _ in node.value:
+            if keys.count(key.value) > 1:
+                raise ValueError(f"line {key.start_mark.line + 1}: `{key.value}` is given twice. Join the two")
+        return super().construct_mapping(node, deep)
+
+
+def load_rules(path: Path) -> Rules:
+    """Read and validate a file of rules."""
+    if not path.is_file() or path.stat().st_size > MAX_BYTES:
+        raise InputError(f"{path} is not a file of rules, of at most {MAX_BYTES // 10**6} MB. Check --rules.")
+    try:
+        sections = _shaped(yaml.load(path.read_bytes(), TextLoader), dict, "the file")
+        if unknown := [name for name in sections if name not in SECTIONS]:
+            raise ValueError(f"there is no section `{unknown[0]}`. The sections are {', '.join(SECTIONS)}")
+        words = _shaped(sections.get("words"), dict, "words")
+        leave_out, modalities = (
+            {
+                name: [_test(lines, words, name) for lines in _shaped(tests, list, name)]
+                for name, tests in _shaped(sections.get(section), dict, section).items()
+            }
+            for section in ("leave_out", "modalities")
+        )
+        if not modalities or not all(re.fullmatch(r"[a-z0-9_]+", name) for name in modalities):
+            raise ValueError("`modalities` needs one or more names in lower case, such as t1 or flair")
+        prefer = [_preference(lines, words) for lines in _shaped(sections.get("prefer"), list, "prefer")]
+    except yaml.YAMLError as error:
+        cause = " ".join(str(error).replace('in "<byte string>",', "at").split())
+        raise InputError(f"{path} is not valid YAML: {cause}. Save it as UTF-8, with 'quoted' patterns.") from error
+    except ValueError as error:
+        raise InputError(f"{path}: {error}.") from error
+    return Rules(leave_out, modalities, prefer)
+
+
+def _shaped(value: Any, kind: type, place: str) -> Any:
+    if value and not isinstance(value, kind):
+        shape = {dict: "`name: value` lines", list: "a list, each item after a dash", str: "a pattern in 'quotes'"}
+        raise ValueError(f"{place} must be {shape[kind]}")
+    return value or kind()
+
+
+def _preference(lines: Any, words: dict[str, str]) -> Preference:
+    if lines in ("first", "last"):
+        pick = min if lines == "first" else max
+
+        def by_number(candidates: list[Series]) -> list[Series]:
+            number = pick(int(series.number or 0) for series in candidates)
+            return [series for series in candidates if int(series.number or 0) == number]
+
+        return by_number
+    test = _test(lines, words, "prefer")
+    return lambda candidates: list(filter(test, candidates))
+
+
+def _test(lines: Any, words: dict[str, str], place: str) -> Test:
+    if not _shaped(lines, dict, f"each test of {place}"):
+        raise ValueError(f"{place} has an empty test, which every series would pass. Remove it")
+    conditions = [_condition(key, value, words, f"`{key}` of {place}") for key, value in lines.items()]
+    return lambda series: all(condition(series) for condition in conditions)
+
+
+def _condition(key: str, value: Any, words: dict[str, str], place: str) -> Test:
+    name, wanted = key.removeprefix("not_"), not key.startswith("not_")
+    if name in NUMBER_FIELDS:
+        try:
+            low, high = map(float, _shaped(value, list, place))
+        except (TypeError, ValueError) as error:
+            raise ValueError(f"{place} must be [lowest, highest]") from error
+        return lambda series: (isinstance(found := series.fields[name], int | float) and low <= found <= high) == wanted
+    if name not in TEXT_FIELDS:
+        raise ValueError(f"{place} is not a field. The fields are {', '.join(TEXT_FIELDS + NUMBER_FIELDS)}")
+
+    def spelt_out(match: re.Match[str]) -> str:
+        if match[1] not in words:
+            raise ValueError(f"{place} uses {match[0]}, which is not among `words`")
+        return f"(?:{_shaped(words[match[1]], str, match[1])})"
+
+    source = re.sub(r"\{([A-Za-z]\w*)\}", spelt_out, _shaped(value, str, place))
+    if not source:
+        raise ValueError(f"{place} has no pattern. Write '.' for any text")
+    try:
+        pattern = re.compile(source.replace("_", " "), re.IGNORECASE)
+    except re.error as error:
+        raise ValueError(f"{place} is not a regular expression ({error}). Put \\ before a literal + * or (") from error
+    return lambda series: bool(pattern.search(str(series.fields[name]).replace("_", " "))) == wanted
