@@ -1,6 +1,6 @@
 """How often the 95% intervals hold the true value, on simulated cohorts whose true values are known.
 
-python -m benchmarks.coverage [--cohorts 1000]
+python -m benchmarks.interval_coverage [--cohorts 1000]
 """
 
 from dataclasses import dataclass
