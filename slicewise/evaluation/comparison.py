@@ -10,7 +10,7 @@ from slicewise.errors import InputError
 from slicewise.evaluation.intervals import Estimate, estimates, paired_differences
 from slicewise.evaluation.metrics import by_fold, headline, over_folds
 from slicewise.evaluation.runs import Run
-from slicewise.evaluation.table import Table
+from slicewise.evaluation.table import Row, Table
 from slicewise.evaluation.wording import NAMES, Cell, leading, with_interval, with_spread
 
 UNPAIRED = "Pass --unpaired to list the runs with no differences"
@@ -60,8 +60,9 @@ class Comparison:
     @cached_property
     def tables(self) -> dict[str, Table]:
         """By heading. The first is the one for a paper: mean and SD over the folds, where any run has several."""
-        names, spreads, pooled = [NAMES[metric] for metric in self.metrics], [], []
-        several = False
+        names, several = [NAMES[metric] for metric in self.metrics], False
+        spreads: list[Row] = []
+        pooled: list[Row] = []
         for run in self.runs:
             label = f"{run.name} (synthetic)" if run.synthetic else run.name
             folds = by_fold(run.answers, run.positive)
@@ -75,7 +76,7 @@ class Comparison:
         tables = {"Over folds": Table("Mean ± SD over folds.", ["Run", "Folds", *names], spreads)} if several else {}
         tables["Pooled"] = Table("All test predictions, with 95% intervals.", ["Run", "Cases", *names], pooled)
         if self.paired:
-            rows = [
+            rows: list[Row] = [
                 [name, *(with_interval(metric, found[metric], difference=True) for metric in self.metrics)]
                 for name, found in self.differences.items()
             ]

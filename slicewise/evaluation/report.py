@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -30,7 +29,7 @@ def write_report(results: Results, metrics: Mapping[str, Any], folder: Path) -> 
             style.save(figure, figures[name], folder / "figures", name)
     tables = run_tables(results, metrics)
     for name, table in tables.items():
-        saved = replace(table, caption=f"SYNTHETIC DATA. {table.caption}") if results.synthetic else table
+        saved = table.marked("SYNTHETIC") if results.synthetic else table
         for suffix in ("csv", "tex"):
             saved.save(folder / "tables" / f"{name}.{suffix}")
 

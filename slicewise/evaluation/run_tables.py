@@ -5,13 +5,14 @@ from typing import Any
 
 import pandas as pd
 
+from slicewise.cohorts.cohort import UNNAMED_MODALITY
 from slicewise.evaluation.metrics import headline_keys
 from slicewise.evaluation.results import Results
 from slicewise.evaluation.scoring import MIRRORED
 from slicewise.evaluation.subgroups import subgroups
 from slicewise.evaluation.summary import result_table
-from slicewise.evaluation.table import Table
-from slicewise.evaluation.wording import NAMES, Cell, leading, number, with_interval
+from slicewise.evaluation.table import Row, Table
+from slicewise.evaluation.wording import NAMES, leading, number, with_interval
 
 
 def run_tables(results: Results, metrics: Mapping[str, Any], least_patients: int = 0) -> dict[str, Table]:
@@ -57,6 +58,8 @@ def _groups(metrics: Mapping[str, Any], least_patients: int) -> Table:
     ]
     header = ["Group", "Cases", *(NAMES[name] for name in names), "Majority"]
     caption = "By group, with 95% intervals. Majority is the accuracy of always naming the group's commonest class."
+    if metrics["positive"] is None:
+        caption += " Means over classes take in those that the group has."
     return Table(caption, header, rows)
 
 
@@ -73,17 +76,19 @@ def _folds(metrics: Mapping[str, Any], least_patients: int) -> Table:
 def _cohort(results: Results, columns: list[str], least_patients: int) -> Table:
     cases = results.cases[~results.cases["case"].isin(results.exclusions)].reset_index(drop=True)
 
-    def row(name: str, part: pd.DataFrame) -> list[Cell | str | int]:
+    def row(name: str, part: pd.DataFrame) -> Row:
         by_class = [int((part["label"] == label).sum()) for label in results.classes]
         return [name, part["patient"].nunique(), len(part), *by_class]
 
     rows = [row("All", cases)]
-    if len(results.predictions):
-        rows.append(row("Tested", results.predictions.drop_duplicates("case")))
+    if len(results.predictions) and len(tested := results.predictions.drop_duplicates("case")) < len(cases):
+        rows.append(row("Tested", tested))
     for column in (name for name in dict.fromkeys(["modalities", "site", *columns]) if name in cases):
+        if set(cases[column]) == {UNNAMED_MODALITY}:
+            continue
         parts = {f"{column}: {group}": cases[mask] for group, mask in subgroups(cases[column]).items()}
         rows += [row(name, part) for name, part in parts.items() if part["patient"].nunique() >= least_patients]
-    return Table("The cases used, and their classes.", ["Cases", "Patients", "Total", *results.classes], rows)
+    return Table("The cases used, and their classes.", ["Group", "Patients", "Cases", *results.classes], rows)
 
 
 def _plain(value: float | None) -> str:

@@ -1,7 +1,7 @@
 """A table for people, and the forms that it is saved in."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from slicewise.atomic import replacing
@@ -14,6 +14,8 @@ LATEX = str.maketrans(
     | {"<": r"\textless{}", ">": r"\textgreater{}", "±": r"$\pm$", "[": "{[}", "*": "{*}", "\n": " "}
 )
 
+Row = Sequence[Cell | str | int]
+
 
 @dataclass(frozen=True)
 class Table:
@@ -21,7 +23,11 @@ class Table:
 
     caption: str
     header: Sequence[str]
-    rows: Sequence[Sequence[Cell | str | int]]
+    rows: Sequence[Row]
+
+    def marked(self, remark: str) -> "Table":
+        """With a remark in its corner, where it goes wherever the table is pasted."""
+        return replace(self, header=[f"{self.header[0]} ({remark})", *self.header[1:]])
 
     def lines(self) -> list[str]:
         """Indented for the console, with the cells in columns."""

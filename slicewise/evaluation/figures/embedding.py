@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 from sklearn.manifold import TSNE
 from threadpoolctl import threadpool_limits
 
-from slicewise.evaluation.figures.style import colour, legend, panels, short
+from slicewise.evaluation.figures.style import GUIDE, colour, legend, panels, short
 
 MIN_POINTS, MAX_POINTS = 5, 400
 
@@ -28,8 +28,9 @@ def tsne(embeddings: Mapping[str, tuple[np.ndarray, Sequence[str]]], classes: Se
         }
         total = len(embeddings[title][0])
         count = f"{len(points)} of {total:,}" if len(points) < total else total
-        axes.set(title=f"{short(title, 44)} (n = {count})", xticks=[], yticks=[], frame_on=False)
-        below = {"loc": "upper center", "bbox_to_anchor": (0.5, 0), "ncols": 3, "columnspacing": 0.6}
+        axes.set(title=f"{short(title, 44)} (n = {count})", xticks=[], yticks=[])
+        axes.spines[:].set(visible=True, color=GUIDE, linewidth=0.6)
+        below = {"loc": "upper center", "bbox_to_anchor": (0.5, 0), "ncols": 3, "handlelength": 0.6}
         legend(axes, list(dots.values()), [short(name, 18) for name in dots], **below)
     return figure
 

@@ -55,13 +55,14 @@ def colour(index: int) -> str:
 
 def short(name: str, limit: int = 22) -> str:
     """A user's name, cut so that it cannot crowd out the plot."""
-    text = " ".join(str(name).split())
+    # A control character would make the SVG invalid.
+    text = "".join(letter if letter.isprintable() else " " for letter in str(name))
     return text if len(text) <= limit else f"{text[: limit - 1]}…"
 
 
 def legend(axes: Axes, handles: Sequence[Any], labels: Sequence[str], **options: Any) -> None:
     """A legend with exactly these labels. Left to itself, matplotlib hides any that start with an underscore."""
-    axes.legend(handles, [f" {label}" for label in labels], handletextpad=0.2, **options)
+    axes.legend(handles, labels, handletextpad=0.5, **options)
 
 
 def as_svg(figure: Figure, synthetic: bool) -> bytes:

@@ -29,7 +29,8 @@ def learning_curves(curves: pd.DataFrame) -> Figure:
                 # The dot shows where training stopped, and is all there is of a single epoch.
                 axes.plot(*np.array([path[-1] for path in paths]).T, ".", color=colour(index), alpha=opacity)
                 shown[label] = Line2D([], [], color=colour(index))
-        axes.set(title=short(str(stage), 40).capitalize(), xlabel="Epoch", ylabel="Loss")
+        title = short(str(stage), 40)
+        axes.set(title=title[:1].upper() + title[1:], xlabel="Epoch", ylabel="Loss")
         axes.set_ylim(0, _ceiling(table))
         axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1, steps=[1, 2, 5, 10]))
         legend(axes, list(shown.values()), list(shown), loc="upper right")
