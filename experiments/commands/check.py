@@ -9,7 +9,7 @@ from slicewise.cohorts.checks.own_splits import split_findings
 from slicewise.cohorts.checks.summary import summarise
 from slicewise.cohorts.layouts import NoLabels, open_cohort
 from slicewise.cohorts.layouts.files import CONTACT_SHEET
-from slicewise.cohorts.names import counted, folded
+from slicewise.cohorts.names import counted
 from slicewise.console import say
 from slicewise.errors import InputError
 from slicewise.imaging.masks import MaskScheme
@@ -52,7 +52,7 @@ def check(
 
     shown = sample_cases(opened.cases)
     found = audit(opened, previews={case.id for case in shown})
-    findings += [*found.findings, *split_findings(opened.cases, found.groups, folds and folded(folds))]
+    findings += [*found.findings, *split_findings(opened.cases, found.groups, folds and folds.strip().lower())]
     for heading, text in summarise(opened, found).items():
         say(f"{heading:<11} {text}")
     for finding in sorted(findings, key=lambda finding: SEVERITIES.index(finding.severity)):

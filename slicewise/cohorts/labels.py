@@ -65,8 +65,8 @@ def assign_classes(
         )
     if len(names) < 2:
         raise InputError(
-            f"A classifier needs two classes or more, but --data.classes and --data.exclude leave {some(names) or 'none'}. "
-            f"The cohort's labels are: {found}."
+            f"A classifier needs two classes or more, but --data.classes and --data.exclude leave "
+            f"{some(names) or 'none'}. The cohort's labels are: {found}."
         )
     names, positive = _positive_last(names, positive)
 

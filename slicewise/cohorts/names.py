@@ -13,20 +13,24 @@ PARTS = {
 
 
 def folded(name: str) -> str:
-    """What all spellings of a name share: neither case, spacing nor the way an accent is encoded counts."""
-    return " ".join(unicodedata.normalize("NFC", name).casefold().split())
+    """What all spellings of a name share: neither case, spacing, a final full stop nor how a letter is encoded."""
+    visible = "".join(filter(str.isprintable, " ".join(name.split())))
+    return unicodedata.normalize("NFKC", visible).casefold().rstrip(". ").lstrip()
 
 
 def usual_spellings(names: Iterable[str]) -> dict[str, str]:
-    """Map each name to its most common spelling. Ties go to lower case, whatever the order."""
+    """Map each name to its most common spelling. Ties go to the shortest, then to lower case, whatever the order."""
     counts = Counter(names)
-    usual = {folded(name): name.strip() for name in sorted(counts, key=lambda name: (counts[name], name))}
+    usual = {
+        folded(name): name.strip() for name in sorted(counts, key=lambda name: (counts[name], -len(name.strip()), name))
+    }
     return {name: usual[folded(name)] for name in counts}
 
 
-def natural_order(name: object) -> list[str | int]:
-    """A sort key that puts 2 before 10."""
-    return [int(part) if index % 2 else part for index, part in enumerate(re.split(r"([0-9]+)", str(name)))]
+def natural_order(name: object) -> tuple[list[str | int], str]:
+    """A sort key that puts 2 before 10, and 01 before 1."""
+    parts = re.split(r"([0-9]+)", str(name))
+    return [int(part) if index % 2 else part for index, part in enumerate(parts)], str(name)
 
 
 def some(names: Iterable[object], limit: int = 8) -> str:

@@ -48,7 +48,7 @@ class ClassTooSmall(InputError):
 
 
 def single_split(cases: Sequence[Case], groups: Groups, val: float, test: float, seed: int) -> Split:
-    """The split of the `split` column, else a random one. A part that the column lacks is drawn from its training cases."""
+    """The `split` column's split, else a random one. A part that the column lacks is drawn from its training cases."""
     own = stated_split(cases)
     if own is None:
         return repeated_splits(cases, groups, 1, val, test, seed)[0]
@@ -211,7 +211,7 @@ def _require_classes(part: Cases, cases: Sequence[Case], subject: str) -> None:
 def _check_shares(val: float, test: float) -> None:
     if not (val >= 0 and test >= 0 and val + test < 1):
         raise InputError(
-            f"The validation and test shares are {val} and {test}. Give fractions, such as 0.14, that add up to under 1."
+            f"The validation and test shares are {val} and {test}. Give fractions, such as 0.14, with a sum under 1."
         )
 
 

@@ -109,7 +109,8 @@ def _guarded(value: Any) -> Any:
 
 
 def _unguarded(text: str) -> str:
-    text = text.strip()
+    # Fixed-width exports pad with NULs.
+    text = text.replace("\0", "").strip()
     return text[1:] if text.startswith("'") and FORMULA.match(text) else text
 
 

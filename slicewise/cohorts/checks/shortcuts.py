@@ -17,7 +17,7 @@ COLUMNS = (
 # A shortcut tells some class from the rest with this balanced accuracy, and shuffled labels rarely do as well.
 LEAST_ACCURACY = 0.7
 SIGNIFICANCE = 0.01
-SHUFFLES = 999
+SHUFFLES = 499
 # Measurements are also tried in this many ranges, since no two scans need share a value.
 RANGES = (2, 4)
 

@@ -17,7 +17,7 @@ from slicewise.cohorts.layouts.files import NoLabels, Request
 from slicewise.cohorts.layouts.manifest import open_manifest
 from slicewise.cohorts.layouts.modalities import split_name
 from slicewise.cohorts.layouts.scans import open_scans
-from slicewise.cohorts.names import folded, usual_spellings
+from slicewise.cohorts.names import usual_spellings
 from slicewise.cohorts.tables import is_table
 from slicewise.errors import InputError
 from slicewise.imaging.readers import is_scan, stem
@@ -51,7 +51,7 @@ def open_cohort(
             raise NoLabels(f"{root} is one scan, with no label. Give a manifest or a cohort's folder.")
         cohort = _one_scan(root)
     else:
-        cohort = _recognise(root, Request(labelled, folded(label_column) if label_column else None))
+        cohort = _recognise(root, Request(labelled, " ".join((label_column or "").lower().split()) or None))
     return replace(
         cohort, cases=tuple(replace(case, mask_scheme=mask_scheme or case.mask_scheme) for case in cohort.cases)
     )

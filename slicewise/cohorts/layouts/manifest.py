@@ -17,7 +17,7 @@ NO_FILE = frozenset({"", "-", "#n/a", "n/a", "na", "nan", "none", "null"})
 
 def open_manifest(root: Path, request: Request) -> Cohort | None:
     """The cohort of a table, or of the `manifest.csv`, `.tsv` or `.xlsx` in a folder."""
-    path = root if root.is_file() else _manifest_in(root)
+    path = _manifest_in(root) if root.is_dir() else root
     if path is None:
         return None
     label_column = request.label_column or "label"
@@ -28,11 +28,10 @@ def open_manifest(root: Path, request: Request) -> Cohort | None:
         fix = "Add it, or name another with --data.label_column (--label_column outside training)."
         _require(path, table, "label", label_column, fix, InputError if request.label_column else NoLabels)
         _require(path, table, "patient", patient_column, "Splits need it to keep each patient on one side.")
-    # A closing remark such as "Total: 40" fills one cell and names no scan.
     rows = {
         line: row
         for line, row in table.rows.items()
-        if not _is_remark(row, list(image_columns.values()), path.parent, request)
+        if not _is_remark(row, patient_column, list(image_columns.values()), request)
     }
     if not rows:
         raise InputError(f"{path} has a header but no case. Add one row a case.")
@@ -43,7 +42,9 @@ def open_manifest(root: Path, request: Request) -> Cohort | None:
     ]
     patients = [row.get(patient_column, "") for row in rows.values()]
     if request.labelled and (blank := [line for line, patient in zip(rows, patients, strict=True) if not patient]):
-        raise InputError(f"{path}, line {some(blank)}: `{patient_column}` is empty. Fill it in every row.")
+        raise InputError(
+            f"{path}, line {some(blank)}: `{patient_column}` is empty. Fill it in, or remove the line if it is no case."
+        )
     ids = _case_ids(path, rows, patients, images)
     used = {"case", "mask", patient_column, label_column, *image_columns.values()}
     cases = tuple(
@@ -63,7 +64,7 @@ def open_manifest(root: Path, request: Request) -> Cohort | None:
         cases,
         patients_known=all(patients),
         synthetic=any(row.get("synthetic", "").lower() in ("true", "1", "yes") for row in rows.values()),
-        notes=(f"Passed over line {some(remarks)} of the manifest: one cell, and no scan.",) if remarks else (),
+        notes=(f"Passed over line {some(remarks)} of the manifest: it names no scan.",) if remarks else (),
     )
 
 
@@ -97,13 +98,12 @@ def _require(path: Path, table: Table, role: str, column: str, fix: str, fault: 
         raise fault(f"{path} has no {role} column `{column}`, only {some(table.columns, 20)}. {fix}")
 
 
-def _is_remark(row: dict[str, str], image_columns: list[str], folder: Path, request: Request) -> bool:
-    filled = [name for name, value in row.items() if value]
-    if len(filled) > 1 or filled[0] != next(iter(row)):
-        return False
-    if row[filled[0]].startswith("#"):
-        return filled[0] not in image_columns or not (folder / row[filled[0]]).exists()
-    return request.labelled and filled[0] not in image_columns
+def _is_remark(row: dict[str, str], patient_column: str, image_columns: list[str], request: Request) -> bool:
+    """Whether a row is a comment, a total or the columns' units."""
+    first, *rest = row
+    if row[first] and not any(row[name] for name in rest):
+        return row[first].startswith("# ") or (request.labelled and first not in image_columns)
+    return request.labelled and not any(row[name] for name in (patient_column, *image_columns))
 
 
 def _file(cell: str, folder: Path) -> Path | None:
@@ -126,11 +126,12 @@ def _case_ids(
                 "Give each case one row and its own ID."
             )
     options = []
+    multimodal = any(len(files) > 1 for files in images)
     for (line, row), patient, files in zip(rows.items(), patients, images, strict=True):
         file = next(iter(files.values()), None)
         name = stem(file) if file else f"line-{line}"
         folder = file.parent.name if file else ""
-        plainest = [patient or folder, name] if len(files) > 1 else [name, patient or folder]
+        plainest = [patient or folder, name] if multimodal else [name, patient or folder]
         own = [*plainest, f"{patient or folder}_{name}", "_".join(filter(None, [patient, folder, name]))]
         options.append([row.get("case") or option or name for option in own])
     return distinct_ids(options)

@@ -8,7 +8,7 @@ GAP = r"[\s_.+-]"
 # The longest ending wins, so that `t2_flair` is FLAIR, `t1_ce` is not T1 and `flair_mask` is a mask.
 ENDINGS = {
     "t1": rf"t1[wn]?(?:{GAP}?pre)?",
-    "t1ce": rf"t1w?{GAP}?(?:ce?|gd|gad|post)|(?:ce|gd|post){GAP}?t1w?|ct1",
+    "t1ce": rf"t1w?{GAP}?(?:ce?|gd|gad|post)|(?:ce|gd)-?t1w?|ct1",
     "t2": r"t2w?",
     "flair": rf"(?:t2w?{GAP}?)?flair|t2f",
     MASK: rf"(?:(?:tumou?r|lesion){GAP}?)?(?:mask|seg|segm|segmentation|label|labels|roi)",
