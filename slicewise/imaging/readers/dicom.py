@@ -1,5 +1,7 @@
 """A DICOM series: classic or enhanced multi-frame, plain or compressed."""
 
+import re
+import struct
 from collections import defaultdict
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -7,6 +9,7 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import pydicom
 from pydicom import uid
+from pydicom.encaps import generate_frames
 from pydicom.pixels import apply_color_lut, get_decoder
 
 from slicewise.errors import InputError
@@ -71,6 +74,12 @@ def _grey_frames(file: Path) -> np.ndarray:
 def _decode_with_gdcm(dataset: pydicom.Dataset) -> np.ndarray:
     """The stored values. GDCM gets a copy with the pixels alone, or it would rescale and invert by its own rules."""
     import SimpleITK as sitk
+
+    # GDCM believes a JPEG's own frame header, and a damaged one can crash the process.
+    size = re.escape(struct.pack(">HHB", dataset.Rows, dataset.Columns, dataset.SamplesPerPixel))
+    for frame in generate_frames(dataset.PixelData, number_of_frames=int(dataset.get("NumberOfFrames") or 1)):
+        if not re.search(rb"(?s)\xff[\xc0-\xc3\xf7]..[\x02-\x10]" + size, frame):
+            raise ValueError("its compressed pixels do not have the size that its header gives")
 
     bare = pydicom.Dataset()
     for keyword in (

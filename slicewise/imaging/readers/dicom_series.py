@@ -77,7 +77,8 @@ def header_of(file: Path, dataset: pydicom.Dataset) -> Header | None:
     """Like `read_header`, from tags that are read already."""
     if not dataset.get("Rows") or not dataset.get("Columns"):
         kind = dataset.file_meta.get("MediaStorageSOPClassUID") or dataset.get("SOPClassUID")
-        if not kind or "Image Storage" in kind.name or not kind.startswith("1."):
+        begun = "SOPInstanceUID" in dataset or "DirectoryRecordSequence" in dataset
+        if not kind or not begun or "Image Storage" in kind.name:
             raise EOFError("its header ends before the image")
         return None
     count = int(dataset.get("NumberOfFrames") or 1)
@@ -129,9 +130,18 @@ def shortest_choice(header: Header, neighbours: list[list[Header]]) -> str:
 def chosen_series(path: Path) -> list[Header]:
     """The headers of the one series that a file, a folder or `folder#series` stands for."""
     place, choice = split_choice(path)
-    # A damaged header is an error: it could be the first or last slice of any series, and leave no gap.
-    found = group_series(filter(None, map(read_header, dicom_files(path))))
+    headers, damaged = [], {}
+    for file in dicom_files(path):
+        try:
+            headers.append(read_header(file))
+        except InputError as error:
+            damaged[file.parent] = error
+    found = group_series(filter(None, headers))
     wanted = [each for each in found if choice in (None, each[0].series_uid, each[0].series_number)]
+    # A file with no readable header could be the first or last slice of a series beside it, and leave no gap.
+    for folder, fault in damaged.items():
+        if not wanted or any(header.file.parent == folder for each in wanted for header in each):
+            raise fault
     if not found:
         raise InputError(f"{path} holds DICOM objects but no image. Name the folder of an MR series.")
     if len(wanted) == 1:
@@ -141,5 +151,5 @@ def chosen_series(path: Path) -> list[Header]:
         f"{sum(len(header.frames) for header in each)} slices"
         for each in found[:SERIES_LISTED]
     ]
-    fault = f"has {len(wanted) or 'no'} series #{choice}" if choice else f"holds {len(found)} DICOM series"
-    raise InputError("\n".join([f"{place} {fault}. Choose one by its path, or run `slicewise index`:", *listing]))
+    cause = f"has {len(wanted) or 'no'} series #{choice}" if choice else f"holds {len(found)} DICOM series"
+    raise InputError("\n".join([f"{place} {cause}. Choose one by its path, or run `slicewise index`:", *listing]))

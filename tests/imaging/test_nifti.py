@@ -1,0 +1,74 @@
+import nibabel as nib
+import numpy as np
+import pytest
+
+from slicewise.errors import InputError
+from slicewise.imaging.readers import read_scan
+from tests.imaging import writers as w
+
+
+def test_a_sheared_sform_wins_over_the_qform_that_cannot_hold_it(tmp_path):
+    sheared = w.AFFINE.copy()
+    sheared[1, 2] += 0.3
+    scan = read_scan(w.nifti(tmp_path / "a.nii", forms=(w.AFFINE, sheared)))
+    np.testing.assert_allclose(scan.affine, sheared, atol=1e-5)
+
+
+@pytest.mark.parametrize("flips", [(-1, 1, 1, 1), (-1, -1, 1, 1)])
+def test_forms_that_disagree_on_left_and_right_are_an_error(tmp_path, flips):
+    with pytest.raises(InputError, match=r"a\.nii .*left and right"):
+        read_scan(w.nifti(tmp_path / "a.nii", forms=(np.diag(flips) @ w.AFFINE, w.AFFINE)))
+
+
+def test_a_file_with_neither_form_is_flagged_and_keeps_its_spacing(tmp_path):
+    image = nib.Nifti1Image(w.VOXELS, None)
+    image.header.set_zooms((0.9, 1.1, 4))
+    nib.save(image, tmp_path / "a.nii")
+    scan = read_scan(tmp_path / "a.nii")
+    assert not scan.has_geometry
+    np.testing.assert_allclose(scan.spacing, (0.9, 1.1, 4), atol=1e-6)
+
+
+def test_axes_that_span_no_volume_are_an_error(tmp_path):
+    flat = w.AFFINE.copy()
+    flat[:, 2] = flat[:, 1]
+    with pytest.raises(InputError, match="no usable geometry"):
+        read_scan(w.nifti(tmp_path / "a.nii", forms=(None, flat)))
+
+
+def test_analyze_is_refused(tmp_path):
+    nib.save(nib.AnalyzeImage(w.VOXELS, w.AFFINE), tmp_path / "a.hdr")
+    with pytest.raises(InputError, match="does not tell left from right"):
+        read_scan(tmp_path / "a.hdr")
+
+
+def test_a_2d_file_is_one_slice(tmp_path):
+    scan = read_scan(w.nifti(tmp_path / "a.nii", w.VOXELS[:, :, 3]))
+    np.testing.assert_array_equal(scan.voxels, w.VOXELS[:, :, 3:4])
+
+
+@pytest.mark.parametrize("hole", [np.nan, np.inf, -np.inf, 1e300])
+def test_a_few_holes_take_the_mean_of_their_neighbours(tmp_path, hole):
+    ramp = np.indices((12, 12, 12)).sum(axis=0).astype(float)
+    voxels = ramp.copy()
+    voxels[3, 4, 5] = voxels[8, 8, 2] = hole
+    np.testing.assert_allclose(read_scan(w.nifti(tmp_path / "a.nii", voxels)).voxels, ramp)
+
+
+def test_a_background_of_nan_is_zero(tmp_path):
+    voxels = np.where(w.VOXELS > 0, w.VOXELS, np.nan)
+    np.testing.assert_array_equal(read_scan(w.nifti(tmp_path / "a.nii", voxels)).voxels, w.VOXELS)
+
+
+@pytest.mark.parametrize(("rest", "cause"), [(np.nan, "no numbers"), (3.0, "constant")])
+def test_nan_does_not_hide_an_empty_scan(tmp_path, rest, cause):
+    with pytest.raises(InputError, match=cause):
+        read_scan(w.nifti(tmp_path / "a.nii", np.where(w.VOXELS > 0, rest, np.nan)))
+
+
+def test_real_files_match_nibabel(real_data):
+    for pattern in ("brats/*/*/*_t1ce.nii.gz", "hemispheres/images/*.nii.gz", "ibsi/phantom.nii.gz"):
+        path = min(real_data.glob(pattern))
+        scan, image = read_scan(path), nib.load(path)
+        assert np.array_equal(scan.voxels, image.dataobj)
+        np.testing.assert_allclose(scan.affine, image.affine)
