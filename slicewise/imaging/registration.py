@@ -97,7 +97,11 @@ def _refined(
         method.SetMetricUseMovingImageGradientFilter(False)
         method.SetInterpolator(sitk.sitkLinear)
         method.SetOptimizerAsRegularStepGradientDescent(
-            learningRate=size / 2, minStep=size / 100, numberOfIterations=60, gradientMagnitudeTolerance=1e-8
+            learningRate=size / 2,
+            minStep=size / 100,
+            numberOfIterations=100,
+            relaxationFactor=0.8,
+            gradientMagnitudeTolerance=1e-8,
         )
         method.SetOptimizerScalesFromPhysicalShift()
         method.SetInitialTransform(motion, inPlace=True)
