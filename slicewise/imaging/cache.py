@@ -20,6 +20,7 @@ from slicewise.imaging.readers.digests import is_outdated
 
 # Raise this whenever code changes what an existing key would hold.
 CACHE_VERSION = 1
+KEY = re.compile("[0-9a-f]{32}")
 
 # The digests and other keys that went into each key.
 _ingredients: dict[str, list[str]] = {}
@@ -35,7 +36,7 @@ def cache_key(*parts: object) -> str:
     """A key for content digests and settings, which must be JSON values."""
     text = json.dumps([CACHE_VERSION, *parts], sort_keys=True)
     key = xxhash.xxh3_128_hexdigest(text.encode())
-    _ingredients[key] = re.findall(r'"([0-9a-f]{32})"', text)
+    _ingredients[key] = KEY.findall(text)
     return key
 
 
@@ -55,7 +56,7 @@ def entry_path(kind: str, name: str) -> Path:
 
 def store(kind: str, name: str, write: Callable[[BinaryIO], object]) -> None:
     """Write an entry whole or not at all. On a full or read-only disk the run goes on without it."""
-    if _scan_changed(name.partition(".")[0]):
+    if any(map(_scan_changed, KEY.findall(name))):
         return
     try:
         with replacing(entry_path(kind, name)) as scratch, scratch.open("wb") as file:
