@@ -8,7 +8,8 @@ from slicewise.cohorts.hospital import outputs
 from slicewise.cohorts.hospital.joining import join
 from slicewise.cohorts.hospital.listing import list_series
 from slicewise.cohorts.hospital.rules import DEFAULT_RULES, load_rules
-from slicewise.cohorts.hospital.sheet import read_sheet
+from slicewise.cohorts.hospital.series import Examination
+from slicewise.cohorts.hospital.sheet import Row, read_sheet
 from slicewise.cohorts.hospital.studies import Problem, assemble_studies
 from slicewise.cohorts.names import counted
 from slicewise.cohorts.tables import TABLE_SUFFIXES
@@ -68,7 +69,8 @@ def index(
     say(f"Studies: {len(studies)}. Series: {len(listing.series)}. Files that are no image: {listing.other_files}.")
     problems = [Problem("unusable", message) for message in listing.unreadable]
     problems += [problem for study in studies for problem in study.problems]
-    kept, labelled = [study for study in studies if study.images], {}
+    kept = [study for study in studies if study.images]
+    labelled: dict[Examination, Row] = {}
     if sheet:
         say("Columns: " + ", ".join(f"{role} is `{name}`" for role, name in sheet.columns.items()) + ".")
         examinations = [study.examination for study in studies]

@@ -25,8 +25,8 @@ def join(
     """
     similar = defaultdict(list)
     for examination in examinations:
-        for role in ID_NAMES:
-            similar[role, _loosely(getattr(examination, role))].append(examination)
+        for kind in ID_NAMES:
+            similar[kind, _loosely(getattr(examination, kind))].append(examination)
     problems: list[Problem] = []
     claims: dict[Examination, list[Row]] = defaultdict(list)
     certain, mentioned = set(), set()

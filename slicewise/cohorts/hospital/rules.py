@@ -13,6 +13,11 @@ from slicewise.errors import InputError
 
 DEFAULT_RULES = Path(__file__).with_name("rules.yaml")
 SECTIONS = ("words", "leave_out", "modalities", "prefer")
+SHAPES: dict[type, str] = {
+    dict: "`name: value` lines",
+    list: "a list, each item after a dash",
+    str: "a pattern in 'quotes'",
+}
 MAX_BYTES = 1_000_000
 
 Test = Callable[[Series], bool]
@@ -51,8 +56,8 @@ class TextLoader(yaml.BaseLoader):
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
         keys = [key.value for key, _ in node.value]
-        for key, _ in node.value:
-            if keys.count(key.value) > 1:
+        for position, (key, _) in enumerate(node.value):
+            if key.value in keys[:position]:
                 raise ValueError(f"line {key.start_mark.line + 1}: `{key.value}` is given twice. Join the two")
         return super().construct_mapping(node, deep)
 
@@ -86,8 +91,7 @@ def load_rules(path: Path) -> Rules:
 
 def _shaped(value: Any, kind: type, place: str) -> Any:
     if value and not isinstance(value, kind):
-        shape = {dict: "`name: value` lines", list: "a list, each item after a dash", str: "a pattern in 'quotes'"}
-        raise ValueError(f"{place} must be {shape[kind]}")
+        raise ValueError(f"{place} must be {SHAPES[kind]}")
     return value or kind()
 
 

@@ -8,7 +8,7 @@
 # The series table beside the manifest shows these fields for every series.
 
 words:
-  t1: '(?<![0-9])t1(?!\s?(rho|map))|mp.?rage|\bmpr ns\b|bravo|spgr'
+  t1: '(?<![0-9])t1(?![0-2]|\s?(rho|map))|mp.?rage|\bmpr ns\b|bravo|spgr'
   t2: '(?<![0-9])t2(?!\s?(\*|star|map))'
   flair: 'flair|dark.?fluid|\bda.?fl\b'
   weighting: 'flair|dark.?fluid|\bda.?fl\b|t1|t2|mp.?rage|\bmpr ns\b|bravo|spgr|\bpd'

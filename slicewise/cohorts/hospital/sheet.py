@@ -46,7 +46,9 @@ class Sheet:
 
 def read_sheet(path: Path, named: dict[str, str | None], date_format: str | None = None) -> Sheet:
     """Read a sheet, given the columns that the user named for any of the roles in `USUAL_NAMES`."""
-    wanted = {role: (" ".join(name.lower().split()),) for role, name in named.items() if name}
+    wanted: dict[str, tuple[str, ...]] = {
+        role: (" ".join(name.lower().split()),) for role, name in named.items() if name
+    }
     if wanted.keys() <= {"label"}:
         wanted = USUAL_NAMES | wanted
     wanted.setdefault("label", USUAL_NAMES["label"])
