@@ -13,7 +13,9 @@ from pydicom import uid
 
 from slicewise.errors import InputError
 from slicewise.imaging.orientation import canonical
+from slicewise.imaging.preprocessing import Preprocessing, to_slices
 from slicewise.imaging.readers import digest, is_scan, read_scan
+from slicewise.imaging.scan import Scan
 from tests.imaging import writers as w
 
 
@@ -141,6 +143,24 @@ def test_every_voxel_has_its_value_and_its_place(folder, name):
     assert scan.voxels.dtype.isnative
     np.testing.assert_array_equal(scan.voxels, w.VOXELS)
     np.testing.assert_allclose(scan.affine, w.AFFINE, atol=1e-4)
+
+
+def network_input(scan):
+    return to_slices({"t1": scan}, Preprocessing(("t1",), (32, 32), 16)).pixels.astype(float)
+
+
+@pytest.mark.parametrize("name", VOLUMES)
+def test_a_network_sees_the_same_slices(folder, name):
+    found = network_input(read_scan(VOLUMES[name](folder, w.VOXELS)))
+    np.testing.assert_allclose(found, network_input(Scan(w.VOXELS, w.AFFINE)), atol=1e-3)
+
+
+@pytest.mark.parametrize("wild", [np.nan, 1e7])
+def test_wild_voxels_and_blank_end_slices_hardly_change_those_slices(folder, wild):
+    voxels = np.pad(w.VOXELS.astype(float), [(0, 0), (0, 0), (2, 3)])
+    voxels[[0, 12, 17, 20], [0, 15, 20, 25], [0, 3, 5, 7]] = wild
+    found = network_input(read_scan(w.nifti(folder / "a.nii", voxels)))
+    assert np.abs(found - network_input(Scan(w.VOXELS, w.AFFINE))).mean() < 1e-3
 
 
 @pytest.mark.parametrize("name", PICTURES)
