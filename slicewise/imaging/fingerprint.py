@@ -69,7 +69,7 @@ def _on_grid(voxels: np.ndarray) -> np.ndarray:
     cells = CELLS[values.ndim]
     weights = []
     for axis, length in enumerate(values.shape):
-        mass = np.einsum(values, range(values.ndim), [axis]).astype(float) + 1e-9
+        mass = np.einsum(f"{'xyz'[: values.ndim]}->{'xyz'[axis]}", values).astype(float) + 1e-9
         places = np.arange(length)
         centre = np.average(places, weights=mass)
         spread = np.sqrt(np.average((places - centre) ** 2, weights=mass) + 1 / 12)

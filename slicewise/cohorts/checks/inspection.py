@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
+from typing import cast
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from slicewise.cohorts.cohort import Case
 from slicewise.errors import InputError
 from slicewise.imaging.cache import cache_key, cached_array, cached_json
 from slicewise.imaging.foreground import tissue_mask
-from slicewise.imaging.masks import read_mask, tumour_regions
+from slicewise.imaging.masks import MaskScheme, read_mask, tumour_regions
 from slicewise.imaging.readers import digest, read_scan
 from slicewise.imaging.resampling import resample
 from slicewise.imaging.scan import Scan
@@ -112,7 +113,7 @@ def _mask_labels(case: Case, path: Path, image: str, content: str, read: Callabl
     labels: list[int] = cached_json("mask-labels", cache_key(PROFILE_VERSION, image, content), measure)
     if case.mask_scheme:
         try:
-            tumour_regions(np.array(labels), case.mask_scheme)
+            tumour_regions(np.array(labels), cast(MaskScheme, case.mask_scheme))
         except InputError as error:
             raise InputError(f"{path}: {error}") from error
     return labels
