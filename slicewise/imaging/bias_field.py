@@ -5,6 +5,7 @@ removed. Its samples lie on a grid here, so the fit separates into one small mat
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -16,29 +17,40 @@ SAMPLES = 50_000
 MIN_TISSUE_SAMPLES = 64
 # The spline covers a cube this much wider than the head: 240 mm for a brain, whatever the field of view.
 DOMAIN = 1.4
-# The rest are ITK's defaults. The cube is cut into this many spans at each level.
-SPANS = (1, 2, 4, 8)
-ITERATIONS = 50
-CONVERGED = 0.001
+# The cube is cut into this many spans at each level. The last level could follow a large tumour and erase its contrast,
+# as ITK's 8 spans do, so it is used only when the tumour is known and left out.
+SPANS = (1, 3, 6)
+# N4's steps are small and alike, and ITK's 50 a level stop short of the answer. Momentum gets there.
+MOMENTUM = 0.85
+ITERATIONS = 150
+CONVERGED = 0.0003
+# The histogram's settings are ITK's defaults.
 BINS = 200
 FFT_LENGTH = 512
 FIELD_FWHM = 0.15
 WIENER_NOISE = 0.01
 
 
-def correct_bias(scan: Scan) -> Scan:
+def correct_bias(scan: Scan, lesion: np.ndarray | None = None) -> Scan:
     """Divide out the smooth field that the coils lay over a scan.
 
     The result is float32, on the same grid, and its tissue has the same geometric mean. A scan with next to no tissue
     keeps its values.
+
+    Args:
+        scan: With or without the skull.
+        lesion: (X, Y, Z), non-zero in a segmented tumour. The field is carried across it from the tissue around.
     """
     corrected = Scan(scan.voxels.astype(np.float32), scan.affine, scan.has_geometry)
     head = sample_head(scan, SAMPLES)
+    if lesion is not None:
+        marked = canonical(Scan(lesion, scan.affine)).voxels[np.ix_(*head.indices)]
+        head = replace(head, tissue=head.tissue & (marked == 0))
     if np.count_nonzero(head.tissue) < MIN_TISSUE_SAMPLES:
         return corrected
     upright = canonical(corrected)  # a view, so that writing to it fills `corrected`
     voxels = upright.voxels
-    log_field = _log_field(head, upright.spacing)
+    log_field = _log_field(head, upright.spacing, SPANS[:-1] if lesion is None else SPANS)
     # Transposed, so that the field comes out in the memory order of a NIfTI file.
     stretches = [_interpolation(known, length) for known, length in zip(head.indices, voxels.shape, strict=True)]
     gain = _along_axes(-log_field.T.astype(np.float32), stretches[::-1]).T
@@ -50,23 +62,25 @@ def correct_bias(scan: Scan) -> Scan:
     return corrected
 
 
-def _log_field(head: HeadSample, spacing: np.ndarray) -> np.ndarray:
+def _log_field(head: HeadSample, spacing: np.ndarray, levels: Sequence[int]) -> np.ndarray:
     """The logarithm of the field at every sample, with a mean of zero over the tissue."""
     offsets = [(index - index.mean()) * step for index, step in zip(head.indices, spacing.round(3), strict=True)]
     side = DOMAIN * max(np.ptp(offset) for offset in offsets)
     inside = np.flatnonzero(head.tissue)
     logs = np.log(head.values.ravel()[inside] - head.zero)
     field, residual = np.zeros(head.values.shape), np.zeros(head.values.shape)
-    for spans in SPANS:
+    for spans in levels:
         bases = [_cubic_basis(offset / side + 0.5, spans) for offset in offsets]
         # Lee, Wolberg and Shin's approximation: each sample proposes the smallest coefficients that would reproduce
         # it, and a control point averages its proposals by squared weight.
         proposals = [(basis**3 / (basis**2).sum(axis=1, keepdims=True)).T for basis in bases]
         weights = _along_axes(head.tissue.astype(np.float64), [basis.T**2 for basis in bases])
         weights[weights == 0] = np.inf
+        step = np.zeros(weights.shape)
         for _ in range(ITERATIONS):
             residual.ravel()[inside] = logs - _sharpened(logs)
-            update = _along_axes(_along_axes(residual, proposals) / weights, bases)
+            step = MOMENTUM * step + _along_axes(residual, proposals) / weights
+            update = _along_axes(step, bases)
             field += update
             change = update.ravel()[inside]
             logs -= change

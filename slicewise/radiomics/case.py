@@ -15,7 +15,7 @@ from slicewise.imaging.orientation import canonical
 from slicewise.imaging.readers import digest, read_scan
 from slicewise.imaging.whitestripe import stripe_statistics
 from slicewise.radiomics.cropping import bounding_box, cropped, with_cubic_voxels
-from slicewise.radiomics.features import region_features
+from slicewise.radiomics.features import DISTANCES, region_features
 from slicewise.radiomics.settings import RadiomicsSettings
 
 
@@ -41,7 +41,7 @@ def case_features(case: Case, settings: RadiomicsSettings | None = None) -> dict
             "Name its segmentation in a manifest's `mask` column."
         )
     scheme = cast(MaskScheme | None, case.mask_scheme)
-    key = cache_key(digest(image), digest(mask), scheme, asdict(settings))
+    key = cache_key(digest(image), digest(mask), scheme, asdict(settings), DISTANCES)
     return dict(cached_json("radiomics", key, lambda: _from_files(image, mask, scheme, settings)))
 
 
@@ -53,7 +53,7 @@ def _from_files(image: Path, mask: Path, scheme: MaskScheme | None, settings: Ra
             f"{mask} marks no voxel, so there is no tumour to describe. Segment it, or leave the case out."
         )
     if settings.bias_correction:
-        scan = correct_bias(scan)
+        scan = correct_bias(scan, labels.voxels)
     zero, unit = stripe_statistics(scan, settings.modality) if settings.normalisation == "whitestripe" else (0.0, 1.0)
 
     # The margin gives interpolation its neighbours, and keeps a flat tumour from passing for a single slice.

@@ -11,7 +11,7 @@ def glcm_features(region: Region, distance: int) -> dict[str, float]:
     bins, directions = region.bins, len(region.steps)
     # Level 0 takes the neighbours that lie outside, so that counting needs no branch.
     counts = np.zeros((bins + 1, directions, bins + 1), np.uint32)
-    _count_pairs(region.levels, region.positions, region.steps * distance, counts)
+    _count_pairs(region.levels, region.positions, tuple((region.steps * distance).tolist()), counts)
     margins, joint = np.zeros((3, directions, 2 * bins + 1)), np.zeros((4, directions))
     _fold(counts, margins, joint)
     paired = joint[0] > 0
@@ -58,7 +58,7 @@ def glcm_features(region: Region, distance: int) -> dict[str, float]:
 
 
 @kernel
-def _count_pairs(levels: np.ndarray, positions: np.ndarray, steps: np.ndarray, counts: np.ndarray) -> None:
+def _count_pairs(levels: np.ndarray, positions: np.ndarray, steps: tuple[int, ...], counts: np.ndarray) -> None:
     for position in positions:
         level = levels[position]
         for direction in range(len(steps)):

@@ -1,26 +1,22 @@
 """Grey-level size zones: 26-connected groups of voxels with one level."""
 
+from functools import cache
+
 import numpy as np
 
-from slicewise.radiomics.region import Region, kernel
+from slicewise.radiomics.region import DIRECTIONS, Region, kernel
 from slicewise.radiomics.summaries import central_moments, emphases
 
 
 def glszm_features(region: Region) -> dict[str, float]:
     """13 features."""
-    parents = np.empty(len(region.levels), np.uint32)
-    parents[region.positions.view(np.int64)] = region.positions
-    for pairs, step in zip(region.equal_pairs, region.steps, strict=True):
-        _join(pairs, step, parents)
-    zones = np.empty((2, len(region.positions)), np.int64)
-    zone_levels, zone_sizes = zones[:, : _list_zones(region.levels, region.positions, parents, zones)]
-
+    zone_levels, zone_sizes = _zones(region)
     # Few sizes occur, so only those get a column.
     occurs = np.bincount(zone_sizes) > 0
     sizes = np.flatnonzero(occurs)
     columns = np.empty(len(occurs), np.int64)
     columns[sizes] = np.arange(len(sizes))
-    cells = (zone_levels - 1) * len(sizes) + columns[zone_sizes]
+    cells = (zone_levels.astype(np.int64) - 1) * len(sizes) + columns[zone_sizes]
     counts = np.bincount(cells, minlength=region.bins * len(sizes)).reshape(region.bins, -1).astype(np.float64)
 
     features = emphases(counts, sizes.astype(np.float64), ("small", "large", "zone", "size"))
@@ -29,35 +25,88 @@ def glszm_features(region: Region) -> dict[str, float]:
     return {name: float(value) for name, value in features.items()}
 
 
-@kernel
-def _join(pairs: np.ndarray, step: int, parents: np.ndarray) -> None:
-    """Rem's union-find with splicing. A voxel's parent never lies before it, so a zone's root is its last voxel."""
-    for position in pairs:
-        one, other = np.uint32(position), np.uint32(position + step)
-        while parents[one] != parents[other]:
-            if parents[one] > parents[other]:
-                one, other = other, one
-            above = parents[one]
-            parents[one] = parents[other]
-            if above == one:
-                break
-            one = above
+def _zones(region: Region) -> tuple[np.ndarray, np.ndarray]:
+    """Each zone's level and size. One pass grows pieces of zones, and a second joins the pieces that touch."""
+    behind, steps = region.matches[0], np.append(region.steps, 0).view(np.uint64)
+    pieces = np.empty(len(region.levels), np.uint32)
+    sizes, founders, bridges = np.zeros((3, len(region.positions)), np.uint32)
+    count, bridged = _grow(region.positions, behind, _links(), steps, pieces, sizes, founders, bridges)
+    parents = np.arange(count, dtype=np.uint32)
+    _join(region.positions, behind, _links(), steps, pieces, sizes, parents, bridges[:bridged])
+    roots = np.flatnonzero(sizes[:count] > 0)
+    return region.levels[founders[roots]], sizes[roots].astype(np.int64)
 
 
-@kernel
-def _list_zones(levels: np.ndarray, positions: np.ndarray, parents: np.ndarray, zones: np.ndarray) -> int:
-    """Fill (2, N) `zones` with each zone's level and size, and return how many there are.
+@cache
+def _links() -> np.ndarray:
+    """(8192, 4): for each set of matching neighbours behind a voxel, one direction from each group that touch.
 
-    Going backwards meets a parent before its children, by when its entry has become the number of its zone.
+    Earlier voxels that touch are in one zone already, so most voxels need one link instead of up to 13. Unused places
+    hold 13.
     """
-    count = 0
-    for index in range(len(positions) - 1, -1, -1):
-        position = positions[index]
-        parent = parents[position]
-        zones[0, count], zones[1, count] = levels[position], 0
-        parents[position] = count
-        zone = parents[parent]
-        parents[position] = zone
-        zones[1, zone] += 1
-        count += parent == position
-    return count
+    flags = 1 << np.arange(len(DIRECTIONS))
+    touching = (np.abs(DIRECTIONS[:, None] - DIRECTIONS).max(axis=2) <= 1) @ flags
+    left = np.arange(2 * flags[-1])
+    grown = np.bitwise_or.reduce(np.where(left[:, None] & flags, touching, 0), axis=1)
+    links = np.empty((len(left), 4), np.uint8)
+    for link in links.T:
+        group = left & -left
+        link[:] = np.where(left, np.bitwise_count(group - 1), len(DIRECTIONS))
+        for _ in DIRECTIONS:
+            group = grown[group] & left
+        left = left & ~group
+    return links
+
+
+@kernel
+def _grow(
+    positions: np.ndarray,
+    behind: np.ndarray,
+    links: np.ndarray,
+    steps: np.ndarray,
+    pieces: np.ndarray,
+    sizes: np.ndarray,
+    founders: np.ndarray,
+    bridges: np.ndarray,
+) -> tuple[int, int]:
+    """Add each voxel to the piece of its first link, and list as bridges those with a second. Returns both counts."""
+    count = bridged = np.uint64(0)
+    for index in range(len(positions)):
+        position, step = positions[index], steps[links[behind[index], 0]]
+        # With no link the step is 0, so the voxel reads back the new piece that was just written.
+        pieces[position], founders[count], bridges[bridged] = count, position, index
+        piece = pieces[position - step]
+        pieces[position] = piece
+        sizes[piece] += 1
+        count += np.uint64(step == 0)
+        bridged += np.uint64(steps[links[behind[index], 1]] != 0)
+    return int(count), int(bridged)
+
+
+@kernel
+def _join(
+    positions: np.ndarray,
+    behind: np.ndarray,
+    links: np.ndarray,
+    steps: np.ndarray,
+    pieces: np.ndarray,
+    sizes: np.ndarray,
+    parents: np.ndarray,
+    bridges: np.ndarray,
+) -> None:
+    """Unite pieces by Rem's algorithm, then move each one's size to its root, which is the first piece of its zone."""
+    for index in bridges:
+        for link in range(1, links.shape[1]):
+            step = steps[links[behind[index], link]]
+            if step == 0:
+                break
+            one, other = pieces[positions[index]], pieces[positions[index] - step]
+            while parents[one] != parents[other]:
+                if parents[one] < parents[other]:
+                    one, other = other, one
+                above = parents[one]
+                parents[one] = parents[other]
+                one = above
+    for piece in range(len(parents) - 1, 0, -1):
+        size, sizes[piece] = sizes[piece], 0
+        sizes[parents[piece]] += size

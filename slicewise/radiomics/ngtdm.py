@@ -11,7 +11,7 @@ COUNT_BIT = 20
 
 
 def ngtdm_features(region: Region, distance: int) -> dict[str, float]:
-    """4 features. A neighbourhood is the region within `distance` along every axis, and a voxel with none is left out."""
+    """4 features. Neighbours lie within `distance` along every axis, and a voxel that has none is left out."""
     counts, differences = _matrix(region, distance)
     present = np.flatnonzero(counts)
     counts, differences, total = counts[present], differences[present], counts.sum()

@@ -60,8 +60,7 @@ def _area_and_volume(region: Region) -> tuple[float, float]:
 
 def _diameter(region: Region) -> float:
     """The longest distance between two vertices. Each lies half a step from a voxel, along one axis."""
-    corners = np.empty(len(region.positions), np.int64)
-    corners = corners[: _corners(region.levels, region.positions, region.steps, corners)]
+    corners = _corners(region)
     points = np.transpose(np.unravel_index(corners, region.inside.shape)) * region.spacing
     centre = np.subtract(region.inside.shape, 1) * region.spacing / 2
     reaches = np.linalg.norm(points - centre, axis=1) + region.spacing.max() / 2
@@ -69,18 +68,13 @@ def _diameter(region: Region) -> float:
     return float(_longest(points[order], reaches[order], *region.spacing))
 
 
-@kernel
-def _corners(levels: np.ndarray, positions: np.ndarray, steps: np.ndarray, found: np.ndarray) -> int:
-    """List the voxels that are not midway between two others, as no vertex of the convex hull is."""
-    count = 0
-    for position in positions:
-        for step in steps:
-            if levels[position - np.uint64(step)] and levels[position + np.uint64(step)]:
-                break
-        else:
-            found[count] = position
-            count += 1
-    return count
+def _corners(region: Region) -> np.ndarray:
+    """The positions of the voxels that are not midway between two others, as no vertex of the convex hull is."""
+    inside = region.inside.ravel()
+    corners = (region.rows - (0, 1)).ravel()
+    for step in region.steps:
+        corners = corners[~(inside[corners - step] & inside[corners + step])]
+    return corners
 
 
 @kernel

@@ -40,8 +40,8 @@ def extract(
         identity = {"case": case.id, "patient": case.patient, "label": case.label}
         try:
             features = case_features(replace(case, mask_scheme=mask_scheme or case.mask_scheme), settings)
-        except (InputError, OSError) as error:
-            return {**identity, "error": str(error)}
+        except (InputError, OSError, MemoryError) as error:
+            return {**identity, "error": str(error) or type(error).__name__}
         return {**identity, "error": "", **features}
 
     rows = list(track(in_parallel(row, cohort.cases), "Radiomics", len(cohort.cases)))
