@@ -1,0 +1,171 @@
+import json
+
+import numpy as np
+import pytest
+from scipy.spatial.distance import mahalanobis
+
+from slicewise.cohorts.demo import demo_cohort
+from slicewise.cohorts.tables import read_rows
+from slicewise.errors import InputError
+from slicewise.imaging.preprocessing import Preprocessing, to_slices
+from slicewise.imaging.readers import read_scan
+from slicewise.imaging.slicing import Slices
+from slicewise.inference.appearance import MEASURES
+from slicewise.inference.familiarity import Familiarity, describe
+from slicewise.inference.usual_range import UsualRange
+
+SKULL = MEASURES.index("skull")
+
+
+def measured(*channels):
+    return describe(Slices(np.stack(channels, 1).astype(np.float16), np.eye(4)))
+
+
+def ellipse(size=128, skull=False):
+    rows, columns = np.mgrid[-1 : 1 : size * 1j, -1 : 1 : size * 1j]
+    radius = np.hypot(rows, columns / 0.8)
+    return np.select([radius < 0.8, radius < 0.9, radius < 1], [0.35, 0 if skull else 0.35, 0.35])[None]
+
+
+def drawn(seed, cases, modalities=1):
+    return np.random.default_rng(seed).normal(size=(cases, modalities, len(MEASURES)))
+
+
+def fitted(descriptions):
+    return Familiarity.fit(descriptions, [str(number) for number in range(len(descriptions))])
+
+
+def flagged(familiarity, descriptions):
+    return np.mean([bool(familiarity.warning(values, "abc"[: len(values)])) for values in descriptions])
+
+
+def cohort(manifest, column="image", size=(64, 64), slices=20, step=1):
+    settings = Preprocessing(("image",), size, slices)
+    rows = list(read_rows(manifest).rows.values())[::step]
+    return rows, [to_slices({"image": read_scan(manifest.parent / row[column])}, settings) for row in rows]
+
+
+@pytest.fixture(scope="module")
+def phantoms():
+    rows, slices = cohort(demo_cohort("tumours", 30))
+    normal = np.array([row["label"] == "normal" for row in rows])
+    descriptions = np.array([describe(case) for case in slices])
+    return fitted(descriptions[normal]), descriptions[~normal], slices[0].pixels[:, 0]
+
+
+@pytest.mark.parametrize("size", [64, 224])
+def test_an_ellipse_has_its_known_measures_at_any_size(size):
+    bare, boned = (dict(zip(MEASURES, row, strict=True)) for row in measured(ellipse(size), ellipse(size, skull=True)))
+    assert bare["fill"] == pytest.approx(np.pi / 4, abs=0.03)
+    assert bare["proportions"] == pytest.approx(np.log(1 / 0.8), abs=0.03)
+    assert bare["tissue_level"] == pytest.approx(np.log(0.35), abs=0.01)
+    assert bare["asymmetry"] < 0.02
+    assert bare["skull"] == 0
+    assert boned["skull"] == pytest.approx(1 / 1.3)
+
+
+@pytest.mark.parametrize("shape", [(1, 1, 1), (1, 8, 300), (2, 3, 2), (20, 64, 32)])
+@pytest.mark.parametrize("density", [0, 0.01, 0.5, 1])
+def test_any_pixels_give_finite_measures_and_an_absent_modality_nan(shape, density):
+    pixels = np.random.default_rng(0).random(shape) < density
+    pixels[0, 0, 0] = True
+    with np.errstate(all="raise"):
+        present, absent = measured(pixels, np.zeros(shape))
+    assert np.isfinite(present).all()
+    assert np.isnan(absent).all()
+
+
+def test_tumours_are_familiar_even_when_training_had_none(phantoms):
+    familiarity, tumours, _ = phantoms
+    assert flagged(familiarity, tumours) == 0
+
+
+@pytest.mark.parametrize(
+    ("variant", "column", "reason"),
+    [
+        ("grades", "image_t1ce", "no skull"),
+        ("multimodal", "image_t2", "another sequence"),
+        ("multimodal", "image_flair", "another sequence"),
+    ],
+)
+def test_other_scans_are_flagged_with_the_reason(phantoms, variant, column, reason):
+    for slices in cohort(demo_cohort(variant, 2), column)[1]:
+        assert reason in phantoms[0].warning(describe(slices), ["image"])
+
+
+def test_what_is_no_head_is_flagged(phantoms):
+    familiarity, _, pixels = phantoms
+    assert "not a head" in familiarity.warning(measured(np.random.default_rng(0).random(pixels.shape)), ["image"])
+    assert "fewer slices" in familiarity.warning(measured(pixels[10:11]), ["image"])
+    assert familiarity.warning(measured(0 * pixels), ["image"]) == "The scan is blank."
+
+
+@pytest.mark.parametrize(("cases", "modalities", "fits"), [(10, 1, 20), (100, 3, 4), (10_000, 1, 1)])
+def test_few_new_cases_are_flagged_at_any_cohort_size(cases, modalities, fits):
+    shares = [
+        flagged(fitted(drawn(seed, cases, modalities)), drawn(100 + seed, 600 // fits, modalities))
+        for seed in range(fits)
+    ]
+    assert np.mean(shares) < 0.025
+
+
+def test_a_patients_repeated_scans_do_not_tighten_the_limit():
+    repeated, patients, new = drawn(0, 12).repeat(30, 0), np.arange(12).repeat(30).astype(str), drawn(1, 300)
+    assert flagged(Familiarity.fit(repeated, patients), new) < 0.025
+    assert flagged(fitted(repeated), new) > 0.1
+
+
+@pytest.mark.parametrize(("odd", "expected"), [(3, 1), (20, 0)])
+def test_strays_stay_unfamiliar_but_a_sizeable_minority_does_not(odd, expected):
+    training, new = drawn(0, 60), drawn(1, 50)
+    training[:odd, 0, SKULL] += 15
+    new[:, 0, SKULL] += 15
+    assert flagged(fitted(training), new) == pytest.approx(expected, abs=0.04)
+
+
+def test_the_odd_modality_is_named_and_absent_or_rare_ones_are_not():
+    training = drawn(0, 40, 4)
+    training[::2, 1] = training[3:, 2] = training[:, 3] = np.nan
+    case = np.zeros((4, len(MEASURES)))
+    case[0], case[1:, SKULL] = np.nan, 50
+    warning = fitted(training).warning(case, ["t1", "t2", "flair", "adc"])
+    assert warning == "Unlike the training scans: in t2, it seems to have a skull."
+
+
+def test_distance_is_scipys_mahalanobis():
+    values = drawn(0, 50)[:, 0, :4].cumsum(1)
+    usual = UsualRange.fit(values, np.arange(50), np.zeros(4), 0.01)
+    expected = [mahalanobis(row, values.mean(0), np.linalg.inv(usual.covariance)) for row in values]
+    assert usual.distance(values) == pytest.approx(expected)
+
+
+def test_the_state_is_plain_and_gives_the_same_warnings():
+    def leaves(value):
+        if type(value) in (dict, list):
+            return [leaf for item in (value.values() if type(value) is dict else value) for leaf in leaves(item)]
+        return [value]
+
+    familiarity, new = fitted(drawn(0, 30, 2)), 1.7 * drawn(1, 40, 2)
+    state = familiarity.state()
+    assert {type(leaf) for leaf in leaves(state)} == {float, str}
+    assert len(leaves(state)) == len(leaves(fitted(drawn(0, 300, 2)).state()))
+    loaded = Familiarity.from_state(json.loads(json.dumps(state, allow_nan=False)))
+    assert 0 < flagged(loaded, new) < 1
+    assert [loaded.warning(case, "ab") for case in new] == [familiarity.warning(case, "ab") for case in new]
+
+
+def test_a_state_in_other_measures_is_refused():
+    state = fitted(drawn(0, 10)).state()
+    state["modalities"][0]["rim"]["measures"][0] = "dura"
+    with pytest.raises(InputError, match="version"):
+        Familiarity.from_state(state)
+
+
+def test_real_slices_with_a_skull_are_familiar_and_stripped_ones_are_not(real_data):
+    rows, slices = cohort(real_data / "figshare/manifest.csv", slices=1, step=40)
+    descriptions = np.array([describe(case) for case in slices])
+    familiarity = Familiarity.fit(descriptions[::2], [row["patient"] for row in rows[::2]])
+    assert flagged(familiarity, descriptions[1::2]) < 0.1
+    path = min(real_data.glob("brats/*/*/*_t1ce.nii.gz"))
+    stripped = to_slices({"image": read_scan(path)}, Preprocessing(("image",), (64, 64), 200)).pixels
+    assert "no skull" in familiarity.warning(measured(stripped[[len(stripped) // 2], 0]), ["image"])
