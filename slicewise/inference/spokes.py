@@ -38,7 +38,7 @@ def sample_spokes(images: np.ndarray) -> Spokes:
     padded = np.pad(head, ((0, 0), (1, 1), (1, 1))).view(np.uint8)
     across = padded[..., :-2] + padded[..., 1:-1] + padded[..., 2:]
     head &= across[:, :-2] + across[:, 1:-1] + across[:, 2:] >= 3
-    box = stride * np.array([[side.argmax(1), _last(side)] for side in (head.any(2), head.any(1))])
+    box = stride * np.array([[side.argmax(1), _last(side)] for side in (head.max(2), head.max(1))])
     centre, half = box.mean(1), (box[:, 1] - box[:, 0] + stride) / 2
 
     def along(image: np.ndarray, reach: np.ndarray, step: int) -> np.ndarray:
