@@ -47,7 +47,7 @@ def stripe_statistics(scan: Scan, modality: str = "t1") -> tuple[float, float]:
         # Enhancing tumour and fat are brighter still, but they make up only the top of the histogram.
         summit = (density > np.roll(density, 1)) & (density >= np.roll(density, -1))
         heights = density * (summit & (levels <= np.quantile(tissue, 1 - MIN_BRIGHTER)))
-        peak = max(np.flatnonzero(heights > MIN_HEIGHT * heights.max()), default=peak)
+        peak = max(np.flatnonzero(heights > MIN_HEIGHT * heights.max()).tolist(), default=peak)
     quantiles = np.cumsum(density) - density / 2
     stripe = np.interp(quantiles[peak] + np.linspace(-HALF_STRIPE, HALF_STRIPE, 201), quantiles, levels)
     return float(stripe.mean()), float(stripe.std())

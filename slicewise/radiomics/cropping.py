@@ -12,7 +12,7 @@ MAX_RESAMPLED_VOXELS = 100_000_000
 def bounding_box(mask: np.ndarray, margin: int = 0) -> tuple[slice, ...]:
     """The box around the non-zero voxels of an (X, Y, Z) mask, which must have some."""
     along_z = np.flatnonzero(mask.any(axis=(0, 1)))
-    shadow = mask[:, :, along_z[0] : along_z[-1] + 1].any(axis=2)
+    shadow = np.asarray(mask[:, :, along_z[0] : along_z[-1] + 1].any(axis=2))
     occupied = np.flatnonzero(shadow.any(axis=1)), np.flatnonzero(shadow.any(axis=0)), along_z
     return tuple(slice(max(along[0] - margin, 0), along[-1] + 1 + margin) for along in occupied)
 

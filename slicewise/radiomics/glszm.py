@@ -7,6 +7,9 @@ import numpy as np
 from slicewise.radiomics.region import DIRECTIONS, Region, kernel
 from slicewise.radiomics.summaries import central_moments, emphases
 
+# The voxels' positions, their matches behind them, the table of `_links`, and each link's step, with 0 for none.
+Graph = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]
+
 
 def glszm_features(region: Region) -> dict[str, float]:
     """13 features."""
@@ -27,12 +30,12 @@ def glszm_features(region: Region) -> dict[str, float]:
 
 def _zones(region: Region) -> tuple[np.ndarray, np.ndarray]:
     """Each zone's level and size. One pass grows pieces of zones, and a second joins the pieces that touch."""
-    behind, steps = region.matches[0], np.append(region.steps, 0).view(np.uint64)
+    graph = region.positions, region.matches[0], _links(), np.append(region.steps, 0).view(np.uint64)
     pieces = np.empty(len(region.levels), np.uint32)
     sizes, founders, bridges = np.zeros((3, len(region.positions)), np.uint32)
-    count, bridged = _grow(region.positions, behind, _links(), steps, pieces, sizes, founders, bridges)
+    count, bridged = _grow(graph, pieces, sizes, founders, bridges)
     parents = np.arange(count, dtype=np.uint32)
-    _join(region.positions, behind, _links(), steps, pieces, sizes, parents, bridges[:bridged])
+    _join(graph, pieces, sizes, parents, bridges[:bridged])
     roots = np.flatnonzero(sizes[:count] > 0)
     return region.levels[founders[roots]], sizes[roots].astype(np.int64)
 
@@ -60,16 +63,14 @@ def _links() -> np.ndarray:
 
 @kernel
 def _grow(
-    positions: np.ndarray,
-    behind: np.ndarray,
-    links: np.ndarray,
-    steps: np.ndarray,
+    graph: Graph,
     pieces: np.ndarray,
     sizes: np.ndarray,
     founders: np.ndarray,
     bridges: np.ndarray,
 ) -> tuple[int, int]:
     """Add each voxel to the piece of its first link, and list as bridges those with a second. Returns both counts."""
+    positions, behind, links, steps = graph
     count = bridged = np.uint64(0)
     for index in range(len(positions)):
         position, step = positions[index], steps[links[behind[index], 0]]
@@ -85,16 +86,14 @@ def _grow(
 
 @kernel
 def _join(
-    positions: np.ndarray,
-    behind: np.ndarray,
-    links: np.ndarray,
-    steps: np.ndarray,
+    graph: Graph,
     pieces: np.ndarray,
     sizes: np.ndarray,
     parents: np.ndarray,
     bridges: np.ndarray,
 ) -> None:
     """Unite pieces by Rem's algorithm, then move each one's size to its root, which is the first piece of its zone."""
+    positions, behind, links, steps = graph
     for index in bridges:
         for link in range(1, links.shape[1]):
             step = steps[links[behind[index], link]]

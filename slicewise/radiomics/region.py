@@ -6,7 +6,7 @@ from itertools import product
 
 import numpy as np
 from numba import njit
-from numba.types import Array, float64, int64, uint64
+from numba.core.types import Array, float64, int64, uint64
 
 from slicewise.errors import InputError
 from slicewise.radiomics.cropping import bounding_box
@@ -81,7 +81,7 @@ def discretise(voxels: np.ndarray, mask: np.ndarray, spacing: np.ndarray, bins: 
         raise InputError("The region holds NaN or infinite intensities. Leave those voxels out of the mask.")
     levels, counts = np.zeros(inside.size, np.uint16), np.zeros(bins, np.int64)
     _assign_levels(values, low, (high - low) or 1.0, positions, levels, counts)
-    return Region(inside, levels, positions, rows, values, counts, spacing[::-1], usable)
+    return Region(inside, levels, positions, rows, values, counts, spacing[::-1], np.asarray(usable))
 
 
 # The signature admits any memory order, so that this is compiled once.
@@ -112,7 +112,7 @@ def _assign_levels(
 @kernel
 def _match(levels: np.ndarray, positions: np.ndarray, steps: np.ndarray, block: np.ndarray, bits: np.ndarray) -> None:
     """Compare whole stretches of the box, outside voxels and all, because that takes 16 or more in one instruction."""
-    start = stop = 0
+    start = stop = np.int64(0)
     for index in range(len(positions)):
         position = np.int64(positions[index])
         if position >= stop:
