@@ -2,6 +2,7 @@
 
 import sys
 from importlib import import_module
+from io import TextIOWrapper
 
 COMMANDS = {
     "index": "list a DICOM export's series, join a label sheet and write a manifest",
@@ -36,6 +37,10 @@ def main(arguments: list[str] | None = None) -> int:
     if name not in COMMANDS:
         print(f"error: there is no command '{name}'. Choose one of: {', '.join(COMMANDS)}.", file=sys.stderr)
         return 2
+
+    if isinstance(sys.stdout, TextIOWrapper):
+        # A label that the terminal cannot show must not end a run.
+        sys.stdout.reconfigure(errors="backslashreplace")
 
     from experiments.commands import run
     from slicewise.errors import InputError

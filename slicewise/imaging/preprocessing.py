@@ -85,7 +85,12 @@ def cached_slices(images: Mapping[str, Path], key: str, settings: Preprocessing)
     """A case's slices, memory-mapped from the cache, where they are put on first use."""
     compute = cache(lambda: to_slices(read_images(images, settings.modalities), settings))
     pixels = cached_array("slices", key, lambda: compute().pixels)
-    return Slices(pixels, cached_array("slices", f"{key}-affine", lambda: compute().affine))
+    return Slices(pixels, cached_array("affines", key, lambda: compute().affine).copy())
+
+
+def cached_pixels(images: Mapping[str, Path], key: str, settings: Preprocessing) -> np.ndarray:
+    """Like `cached_slices`, for training, which has no use for the affine."""
+    return cached_array("slices", key, lambda: to_slices(read_images(images, settings.modalities), settings).pixels)
 
 
 def _onto(scan: Scan, reference: Scan, align: bool) -> Scan:

@@ -23,7 +23,7 @@ from slicewise.errors import InputError
 from slicewise.imaging.readers import is_scan, stem
 from slicewise.imaging.readers.formats import suffix
 
-__all__ = ["NoLabels", "open_cohort", "open_inputs"]
+__all__ = ["NoLabels", "open_cohort", "open_inputs", "renamed"]
 
 # The most particular come first: BraTS's HGG and LGG would also pass for one folder a class.
 LAYOUTS = (open_manifest, open_bids, open_brats, open_figshare, open_class_folders, open_scans)
@@ -75,7 +75,7 @@ def open_inputs(path: Path, modalities: Sequence[str], *, volumes: bool = True) 
         cohort = _recognise(path, Request(labelled=False, modalities=named, volumes=volumes))
     else:
         cohort = _one_scan(path)
-    return replace(cohort, cases=tuple(_renamed(case, modalities) for case in cohort.cases))
+    return replace(cohort, cases=tuple(renamed(case, modalities) for case in cohort.cases))
 
 
 def _absolute(path: Path) -> Path:
@@ -101,7 +101,7 @@ def _one_scan(path: Path) -> Cohort:
     return Cohort((Case(name, name, None, {UNNAMED_MODALITY: path}, mask),), patients_known=False)
 
 
-def _renamed(case: Case, modalities: Sequence[str]) -> Case:
+def renamed(case: Case, modalities: Sequence[str]) -> Case:
     """Match a case's images to a model's modalities, where there is only one way to."""
     if len(case.images) == 1 == len(modalities) and UNNAMED_MODALITY in (*case.images, *modalities):
         return replace(case, images=dict(zip(modalities, case.images.values(), strict=True)))

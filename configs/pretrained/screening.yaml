@@ -1,0 +1,17 @@
+# Is there a tumour, and where? A frozen DINOv2 encoder and a head that scores every patch. Needs no masks.
+data:
+  classes:
+    normal: [healthy, control, "no", notumor, no_tumor, no tumor, notumour, no_tumour, no tumour, negative, "0"]
+    tumour: ["*"]
+  positive: tumour
+  pixels: 144
+  val: 0
+  batch_size: 8
+model:
+  encoder: vit_small_patch14_reg4_dinov2.lvd142m
+  depths: [8, 10]
+  head: patches
+  learning_rate: 0.002
+trainer:
+  max_epochs: 12
+  check_val_every_n_epoch: 3

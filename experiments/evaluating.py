@@ -1,0 +1,131 @@
+"""`validate` and `test`: score a finished model on its run's own cases, or on another cohort."""
+
+from collections import Counter, defaultdict
+from dataclasses import replace
+from pathlib import Path
+
+from experiments.methods import INTERVALS, cohort_methods
+from experiments.parsing import parse_recipe, take_flag
+from experiments.ranks import Ranks
+from experiments.recipe import Recipe
+from experiments.run_folder import CONFIG, claimed, write_splits
+from experiments.running import VALIDATION, conclude, data_key
+from experiments.scoring import score
+from experiments.study import Study, checked, labelled_task, read_cohort, with_cases
+from slicewise.cohorts.cohort import Cohort
+from slicewise.cohorts.labels import EVERY_OTHER_LABEL, PLACEHOLDERS, Task
+from slicewise.cohorts.layouts import renamed
+from slicewise.cohorts.names import counted, folded, some
+from slicewise.cohorts.splits import Split
+from slicewise.cohorts.tables import read_table
+from slicewise.errors import InputError
+from slicewise.inference.model import Model, load_model
+
+HOPEFUL = "These cases chose the epoch and fitted the calibration, so the figures are too hopeful. Report `test`'s."
+
+
+def evaluate_command(command: str, description: str, arguments: list[str]) -> None:
+    """Parse the command line of `validate` or `test`, and run it."""
+    recipe = parse_recipe(command, description, arguments)
+    if recipe.config.ckpt_path is None:
+        raise InputError(f"`{command}` needs a model: --ckpt_path RUN/model.ckpt.")
+    path = recipe.config.ckpt_path.expanduser()
+    ranks = Ranks(recipe)
+    if not ranks.first:
+        return
+    model, run = load_model(path, str(ranks.device)), path if path.is_dir() else path.parent
+    external = recipe.data.root is not None or bool(take_flag(arguments, "--data.demo")[0])
+    if external:
+        study, splits = _other_cohort(model, recipe)
+    elif not (run / "splits.csv").is_file():
+        raise InputError(f"{path} does not lie in its run's folder. Name a cohort with --data.root.")
+    else:
+        recipe = parse_recipe(command, description, arguments, run / CONFIG)
+        study, splits = _own_cases(model, recipe, run, "test" if command == "test" else "val")
+
+    with claimed(command, recipe, data_key(study, splits)) as folder:
+        write_splits(splits, folder)
+        study.prepare(ranks)
+        kind = "another cohort" if external else f"its run's {'test' if command == 'test' else 'validation'} cases"
+        results = score(
+            study,
+            {split.fold: (model if external else model.fold(n), split.test) for n, split in enumerate(splits)},
+            by=recipe.data.by,
+            report=recipe.config.report,
+            title=f"{' / '.join(model.classes)}: results on {kind}",
+            methods=f"{cohort_methods(study)} A finished model was applied to {kind}, with its preprocessing, "
+            f"calibration and threshold unchanged. {INTERVALS}",
+            details={"threshold": model.threshold},
+        )
+        if not external and command == "validate":
+            study.notices.append(HOPEFUL)
+            if results.predictions.empty:
+                # With no validation part, the inner folds' answers are the run's validation.
+                stored = read_table(run / VALIDATION).set_axis(results.predictions.columns, axis=1)
+                stored = stored.astype({f"p_{name}": float for name in model.classes})
+                results = replace(results, predictions=stored, picture=None)
+        conclude(results, folder, recipe.config.report)
+
+
+def _own_cases(model: Model, recipe: Recipe, run: Path, part: str) -> tuple[Study, list[Split]]:
+    """That part of each of the run's splits, as the test part of a new one."""
+    rows = read_table(run / "splits.csv")
+    task = labelled_task(read_cohort(recipe.data), recipe.data, recipe.seed)
+    task, found = checked(task, model.preprocessing.modalities, recipe.data.skip_failed)
+    cases, folds = {case.id: case for case in task.cohort.cases}, defaultdict(list)
+    for name, fold, split in zip(rows["case"], rows["fold"], rows["split"], strict=True):
+        folds[fold] += [name] * (split == part)
+    if lost := [name for names in folds.values() for name in names if name not in cases]:
+        raise InputError(f"The run's cohort no longer has {some(lost)}. Restore them, or name one with --data.root.")
+    study = Study(task, found, model.preprocessing)
+    if recipe.data.allow_leaks:
+        study.notices.append("The run allowed its split to divide patients or separate copies of an image.")
+    return study, [Split(fold, (), (), tuple(cases[name] for name in names)) for fold, names in folds.items()]
+
+
+def _other_cohort(model: Model, recipe: Recipe) -> tuple[Study, list[Split]]:
+    """External validation: every case but those of the patients that the model has seen."""
+    cohort, modalities = read_cohort(recipe.data), model.preprocessing.modalities
+    cohort = replace(cohort, cases=tuple(renamed(case, modalities) for case in cohort.cases))
+    task, unknown = _in_model_classes(cohort, model, recipe)
+    task, found = checked(task, modalities, recipe.data.skip_failed)
+    seen = Study(task, found, model.preprocessing).recognised(model.seen)
+    if len(seen) == len(task.cohort.cases):
+        raise InputError("The model was trained on every patient of this cohort, so none can be scored.")
+    task = with_cases(task, task.cohort.cases, dict.fromkeys(seen, "the model was trained on its patient's scans"))
+    study = Study(task, found, model.preprocessing)
+    if seen:
+        study.notices.append(f"Left out: {counted(len(seen), 'case')} whose patients the model was trained on.")
+    if unknown:
+        study.notices.append(
+            f"Left out: {counted(unknown.total(), 'case')} with labels that the model has no class for "
+            f"({some(sorted(unknown))}). --data.classes assigns them."
+        )
+    return study, [Split("1", (), (), study.cases)]
+
+
+def _in_model_classes(cohort: Cohort, model: Model, recipe: Recipe) -> tuple[Task, Counter[str]]:
+    """The cohort under the model's classes, and the labels that fit none. A class may have no case."""
+    label_map, positive = dict(model.label_map), model.classes[1] if len(model.classes) == 2 else None
+    if isinstance(recipe.data.classes, dict):
+        names = {folded(name): name for name in model.classes}
+        for name, labels in recipe.data.classes.items():
+            if folded(str(name)) not in names:
+                raise InputError(f"--data.classes names '{name}', but the model's classes are {some(model.classes)}.")
+            label_map |= {folded(str(label)): names[folded(str(name))] for label in labels}
+    excluded = {folded(str(label)) for label in recipe.data.exclude}
+    rest = label_map.pop(EVERY_OTHER_LABEL, None)
+    cases, dropped, unknown = [], {}, Counter[str]()
+    for case in cohort.cases:
+        label = folded(case.label or "")
+        name = None if label in excluded else label_map.get(label, None if label in PLACEHOLDERS else rest)
+        cases.append(replace(case, label=name))
+        if name is None:
+            dropped[case.id] = f"its label '{case.label}' is not among the classes" if label else "it has no label"
+            unknown.update([case.label] if case.label and label not in excluded else [])
+    if len(dropped) == len(cases):
+        raise InputError(
+            f"The model's classes are {some(model.classes)}, but the cohort's labels are {some(sorted(unknown))}. "
+            f"Say which is which, as in --data.classes '{{{model.classes[0]}: [LABEL, ...], ...}}'."
+        )
+    return with_cases(Task(cohort, model.classes, positive, label_map, {}), cases, dropped), unknown

@@ -1,0 +1,74 @@
+"""Train a head, on a frozen encoder's features or together with the encoder."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from lightning_fabric.utilities import move_data_to_device
+
+from datamodules.batches import Loading
+from datamodules.features import FeatureInputs
+from datamodules.sequences import Roles, SequenceDataModule, SliceInputs
+from experiments.stages import Diverged, Stages
+from lightning_modules.sequence_classifier import FinetunedClassifier, SequenceClassifier
+from slicewise.cohorts.splits import Split
+from slicewise.inference.features import FrozenFeatures
+from slicewise.inference.network_scorer import weights_of
+from slicewise.networks.classifier import Classifier, Readout
+
+# Features are standardised by about this many training cases, and at most this many rows of each batch.
+STANDARDISING_CASES, STANDARDISING_ROWS = 96, 4096
+
+
+def feature_inputs(classifier: Classifier, slices: SliceInputs, copies: int, stages: Stages) -> FeatureInputs:
+    """Cached features, in the precision that suits the device."""
+    # On a CPU the cases' own features are float32, so that scoring the test cases can share them.
+    plain = FrozenFeatures(classifier, stages.half if stages.ranks.device.type == "cuda" else None)
+    return FeatureInputs(slices, plain, FrozenFeatures(classifier, stages.half), copies)
+
+
+def train_frozen(
+    stage: str, split: Split, readout: Readout, inputs: FeatureInputs, roles: Roles, stages: Stages
+) -> dict[str, Any]:
+    """Encode what is not in the cache, then train. Gives the `readout`, its `curve` and its held-out `logits`."""
+    ranks, recipe = stages.ranks, stages.recipe
+    for cases, copies in ((roles.cases, False), (split.train, True)):
+        inputs.encode(ranks.share(cases), copies=copies)
+        ranks.wait()
+        inputs.encode(cases, copies=copies)
+    module = SequenceClassifier(readout, recipe.model, roles.counts)
+    data = SequenceDataModule(roles, inputs, Loading(recipe.seed, recipe.data.batch_size, 0))
+    # A head is too small to gain from mixed precision on a CPU.
+    plain = ranks.device.type == "cpu" and recipe.config.trainer.precision is None
+    return _train(stage, split, module, data, stages, **({"precision": "32-true"} if plain else {}))
+
+
+def train_together(
+    split: Split, classifier: Classifier, inputs: SliceInputs, roles: Roles, stages: Stages
+) -> dict[str, Any]:
+    """Like `train_frozen`, from slices. Gives the `encoder` too."""
+    recipe = stages.recipe
+    module = FinetunedClassifier(classifier, recipe.model, roles.counts)
+    data = SequenceDataModule(roles, inputs, Loading(recipe.seed, recipe.data.batch_size, recipe.data.num_workers))
+    return _train("encoder and head", split, module, data, stages) | {"encoder": weights_of(classifier.encoder)}
+
+
+def _train(
+    stage: str, split: Split, module: SequenceClassifier, data: SequenceDataModule, stages: Stages, **overrides: Any
+) -> dict[str, Any]:
+    device, training = stages.ranks.device, data.roles.training
+    with torch.no_grad():
+        module.to(device).eval()
+        rows = []
+        for batch in data.plain_batches(training[:: 1 + len(training) // STANDARDISING_CASES]):
+            features = module.features(move_data_to_device(batch, device)).flatten(0, 3)
+            rows.append(features[np.random.default_rng(0).permutation(len(features))[:STANDARDISING_ROWS]])
+        module.readout.standardise_by(torch.cat(rows))
+    curve = stages.train(stage, split.fold, module.train(), data, stages.recipe.model.patience, **overrides)
+    with torch.no_grad():
+        module.to(device).eval()
+        batches = (move_data_to_device(batch, device) for batch in data.plain_batches(data.roles.held_out))
+        logits = torch.cat([module.held_out_logits(batch).cpu() for batch in batches])
+    if not logits.isfinite().all():
+        raise Diverged(f"The {stage} diverged. Lower its learning rate.")
+    return {"readout": weights_of(module.readout), "curve": curve, "logits": logits}

@@ -1,0 +1,84 @@
+"""A frozen encoder's features: computed in batches of a good size, and cached by content during a run."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager
+from functools import cached_property
+
+import numpy as np
+import torch
+import xxhash
+
+from slicewise.imaging.cache import cache_key, cached_array, entry_path
+from slicewise.networks.classifier import Classifier
+
+# Pixels a batch. On a CPU, larger ones fall out of its cache.
+BATCH_PIXELS = {"cpu": 8 * 224**2, "gpu": 128 * 224**2}
+
+
+def full_precision() -> AbstractContextManager[None]:
+    """Keep a GPU from rounding float32 convolutions, so that it predicts what a CPU does."""
+    return torch.backends.cudnn.flags(enabled=True, allow_tf32=False)
+
+
+class FrozenFeatures:
+    """From a case's (slices, modalities, H, W) pixels to what `Classifier.features` gives for them.
+
+    Args:
+        classifier: Whose encoder no longer changes.
+        half: Compute in this 16-bit type and keep float16. That is for training: scores come from float32.
+    """
+
+    def __init__(self, classifier: Classifier, half: torch.dtype | None = None) -> None:
+        self.classifier, self.half = classifier, half
+
+    @property
+    def device(self) -> torch.device:
+        return next(self.classifier.encoder.parameters()).device
+
+    def compute(self, cases: Sequence[np.ndarray]) -> list[np.ndarray]:
+        """The features of each case."""
+        self.classifier.encoder.eval()
+        pixels = torch.from_numpy(np.concatenate(cases)).to(self.device).float()
+        step = max(1, self._batch_pixels // pixels[0].numel())
+        with torch.no_grad(), full_precision(), torch.autocast(self.device.type, self.half, self.half is not None):
+            features = self.classifier.sequences(pixels, [len(case) for case in cases], step)
+        return [each.to(torch.float16 if self.half else torch.float32).cpu().numpy() for each in features]
+
+    def key(self, pixels: np.ndarray) -> str:
+        """The cache key of a case's features."""
+        return cache_key(self.identity, pixels.shape, xxhash.xxh3_128_hexdigest(np.ascontiguousarray(pixels).data))
+
+    def cached(self, pixels: np.ndarray) -> np.ndarray:
+        """A case's features, through the cache."""
+        return cached_array("features", self.key(pixels), lambda: self.compute([pixels])[0])
+
+    def fill(self, cases: Iterable[np.ndarray]) -> Iterator[str]:
+        """Yield each case's key. All of them are in the cache once this is exhausted."""
+        waiting: dict[str, np.ndarray] = {}
+        for pixels in cases:
+            key = self.key(pixels)
+            if not entry_path("features", f"{key}.npy").exists():
+                waiting[key] = pixels
+            if sum(each.size for each in waiting.values()) >= self._batch_pixels:
+                self._store(waiting)
+            yield key
+        self._store(waiting)
+
+    def _store(self, waiting: dict[str, np.ndarray]) -> None:
+        for key, features in zip(waiting, self.compute(list(waiting.values())) if waiting else (), strict=True):
+            cached_array("features", key, features.view)
+        waiting.clear()
+
+    @property
+    def _batch_pixels(self) -> int:
+        return BATCH_PIXELS["cpu" if self.device.type == "cpu" else "gpu"]
+
+    @cached_property
+    def identity(self) -> str:
+        """Covers the encoder's weights and all else that shapes the features."""
+        weights = xxhash.xxh3_128()
+        for tensor in self.classifier.encoder.state_dict().values():
+            weights.update(tensor.cpu().contiguous().numpy().tobytes())
+        built, head = self.classifier.architecture, self.classifier.readout.head
+        shaping = (built.encoder, built.depths, head.reads_patches, self.classifier.leading_zeros, str(self.half))
+        return cache_key(weights.hexdigest(), *shaping)

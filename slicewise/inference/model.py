@@ -1,0 +1,199 @@
+"""A trained model, ready for raw scans."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass, field, replace
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from slicewise.cohorts.cohort import Case
+from slicewise.cohorts.layouts import open_inputs, renamed
+from slicewise.errors import InputError
+from slicewise.imaging.preprocessing import Preprocessing, read_images, to_slices
+from slicewise.imaging.scan import Scan
+from slicewise.imaging.slicing import Slices
+from slicewise.inference.calibration import Calibration, decide
+from slicewise.inference.evidence import Evidence
+from slicewise.inference.familiarity import Familiarity, describe
+from slicewise.inference.model_file import read_model_file, write_model_file
+from slicewise.inference.scorer import Scorer, scorer_from_state
+from slicewise.parallel import in_parallel
+
+SYNTHETIC = "This model was trained on synthetic phantoms, and says nothing about real scans."
+Images = str | Path | Mapping[str, str | Path]
+
+
+@dataclass(frozen=True)
+class Prediction:
+    """A model's answer for one case.
+
+    Args:
+        case: Its name.
+        predicted: The class. With two, the model's threshold decides, which need not be 0.5.
+        probabilities: By class.
+        warning: Why the answer may not be trusted, if there is a reason.
+        error: Why there is no answer. Only `Model.predict_cases` gives these.
+        evidence: Where the evidence lies, if that was asked for.
+        embedding: What the model's last layer saw.
+    """
+
+    case: str
+    predicted: str | None = None
+    probabilities: dict[str, float] = field(default_factory=dict)
+    warning: str = ""
+    error: str = ""
+    evidence: Evidence | None = field(default=None, repr=False)
+    embedding: np.ndarray | None = field(default=None, repr=False, compare=False)
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    """One fold's model, or the ensemble of several, which averages their calibrated probabilities and thresholds.
+
+    Args:
+        classes: Their names. Of two, the second is the positive one.
+        label_map: The class of each label of the training cohort, folded to lower case.
+        synthetic: Whether it learned from generated phantoms.
+        preprocessing: What it does to a scan.
+        scorer: From a case to each fold's logits.
+        calibrations: One a fold.
+        familiarity: What the training scans were like.
+        seen: (scans, length) fingerprints of all that it or its autoencoder learned from.
+    """
+
+    classes: tuple[str, ...]
+    label_map: dict[str, str]
+    synthetic: bool
+    preprocessing: Preprocessing
+    scorer: Scorer = field(repr=False)
+    calibrations: tuple[Calibration, ...]
+    familiarity: Familiarity = field(repr=False)
+    seen: np.ndarray = field(repr=False)
+
+    @property
+    def threshold(self) -> float | None:
+        """The probability of the positive class from which it is predicted. None with more than two classes."""
+        thresholds = [each.threshold for each in self.calibrations if each.threshold is not None]
+        return float(np.mean(thresholds)) if thresholds else None
+
+    def fold(self, index: int) -> "Model":
+        """One fold's model alone. Folds are in the order of the run's splits.csv."""
+        return replace(self, scorer=self.scorer.fold(index), calibrations=(self.calibrations[index],))
+
+    def predict(
+        self, scan: Images, *, mask: str | Path | None = None, mask_scheme: str | None = None, evidence: bool = False
+    ) -> Prediction:
+        """Predict one case.
+
+        Args:
+            scan: A file, a folder that holds one case, or a file for each modality, as {"t1": path, "flair": path}.
+            mask: The tumour's segmentation, for the models that need one.
+            mask_scheme: What the mask's numbers mean.
+            evidence: Whether to work out where the evidence lies.
+
+        Raises:
+            InputError: The scan cannot be read, or does not suit the model.
+        """
+        if isinstance(scan, Mapping):
+            images = {str(modality).strip().lower(): Path(path).expanduser() for modality, path in scan.items()}
+            case = renamed(Case("case", "case", None, images), self.preprocessing.modalities)
+            if unknown := set(case.images) - set(self.preprocessing.modalities):
+                known = ", ".join(self.preprocessing.modalities)
+                raise InputError(f"The model has no modality '{min(unknown)}'. It reads {known}.")
+        else:
+            case, *others = self.cases_in(Path(scan))
+            if others:
+                raise InputError(f"{scan} holds {len(others) + 1} cases. Use `predict_cases(model.cases_in(path))`.")
+        case = replace(case, mask=Path(mask) if mask else case.mask, mask_scheme=mask_scheme or case.mask_scheme)
+        return self._answer(case, *self._read(case), evidence)
+
+    def cases_in(self, path: Path) -> tuple[Case, ...]:
+        """The cases that a scan, a case's folder, a manifest or a cohort's folder stands for."""
+        return open_inputs(path, self.preprocessing.modalities, volumes=self.preprocessing.max_slices > 1).cases
+
+    def predict_cases(self, cases: Sequence[Case], *, evidence: bool = False) -> Iterator[Prediction]:
+        """Predict in order, reading ahead. A bad case gets an `error`, and the rest go on."""
+
+        def read(case: Case) -> tuple[Scan, Slices] | InputError:
+            try:
+                return self._read(case)
+            except InputError as error:
+                return error
+
+        for case, loaded in zip(cases, in_parallel(read, cases), strict=True):
+            try:
+                if isinstance(loaded, InputError):
+                    raise loaded
+                prediction = self._answer(case, *loaded, evidence)
+            except InputError as error:
+                prediction = Prediction(case.id, error=str(error))
+            yield prediction
+
+    def judge(self, case: Case, slices: Slices, *, evidence: bool = False) -> Prediction:
+        """Predict from preprocessed slices. The evidence is for the positive class, or else the predicted one."""
+        scores = self.scorer.score(case, slices)
+        calibrated = zip(self.calibrations, scores.logits, strict=True)
+        probabilities = np.mean([calibration.probabilities(logits) for calibration, logits in calibrated], axis=0)
+        chosen = int(decide(probabilities, self.threshold))
+        found = None
+        if evidence and scores.evidence:
+            target = 1 if len(self.classes) == 2 else chosen
+            cells = scores.evidence(target)
+            found = Evidence(cells * np.float32(probabilities[target] / (cells.max() or 1)), slices)
+        by_class = dict(zip(self.classes, probabilities.tolist(), strict=True))
+        return Prediction(case.id, self.classes[chosen], by_class, evidence=found, embedding=scores.embedding)
+
+    def _read(self, case: Case) -> tuple[Scan, Slices]:
+        scans = read_images(case.images, self.preprocessing.modalities)
+        return next(iter(scans.values())), to_slices(scans, self.preprocessing)
+
+    def _answer(self, case: Case, scan: Scan, slices: Slices, evidence: bool) -> Prediction:
+        prediction = self.judge(case, slices, evidence=evidence)
+        if evidence and prediction.evidence is None:
+            raise InputError("A forest has no evidence map. Predict without asking for one.")
+        modalities = self.preprocessing.modalities
+        present = [modality for modality in modalities if modality in case.images]
+        absent = [modality for modality in modalities if modality not in present]
+        warnings = (
+            SYNTHETIC if self.synthetic else "",
+            f"Predicted from {', '.join(present)} alone, without {', '.join(absent)}." if absent else "",
+            self.familiarity.warning(describe(slices), modalities),
+        )
+        located = prediction.evidence and replace(prediction.evidence, scan=scan)
+        return replace(prediction, warning=" ".join(filter(None, warnings)), evidence=located)
+
+    def save(self, path: Path) -> None:
+        """Write the model file."""
+        contents = {
+            "classes": list(self.classes),
+            "label_map": self.label_map,
+            "synthetic": self.synthetic,
+            "preprocessing": asdict(self.preprocessing),
+            "scorer": self.scorer.state(),
+            "calibrations": [asdict(calibration) for calibration in self.calibrations],
+            "familiarity": self.familiarity.state(),
+            "seen": torch.from_numpy(self.seen),
+        }
+        write_model_file(path, contents)
+
+
+def load_model(path: Path, device: str) -> Model:
+    """See `slicewise.load`."""
+    contents = read_model_file(path)
+    if "scorer" not in contents:
+        raise InputError(f"{path} is an autoencoder, which predicts nothing. Name it with --autoencoder.weights.")
+    try:
+        torch.empty(0, device=device)
+    except (RuntimeError, AssertionError, ImportError) as error:
+        raise InputError(f"The device '{device}' is not available here. Try cpu.") from error
+    return Model(
+        tuple(contents["classes"]),
+        contents["label_map"],
+        contents["synthetic"],
+        Preprocessing(**contents["preprocessing"]),
+        scorer_from_state(contents["scorer"], device),
+        tuple(Calibration(**calibration) for calibration in contents["calibrations"]),
+        Familiarity.from_state(contents["familiarity"]),
+        contents["seen"].numpy().copy(),
+    )

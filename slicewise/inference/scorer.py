@@ -1,0 +1,50 @@
+"""What every kind of model does between a case and its logits."""
+
+from collections.abc import Callable
+from importlib import import_module
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+from slicewise.cohorts.cohort import Case
+from slicewise.imaging.slicing import Slices
+
+# A model file names a kind, never a module or a class.
+KINDS = {"network": "slicewise.inference.network_scorer", "forest": "slicewise.inference.forest_scorer"}
+
+
+class Scores(NamedTuple):
+    """One case's scores.
+
+    Args:
+        logits: (folds, classes).
+        embedding: What the first fold's last layer saw, for t-SNE.
+        evidence: From a class's index to its (slices, h, w) map of non-negative values, where the model can draw one.
+    """
+
+    logits: np.ndarray
+    embedding: np.ndarray
+    evidence: Callable[[int], np.ndarray] | None = None
+
+
+class Scorer(Protocol):
+    """The models of one or more folds. Its module has `from_state(state, device)`."""
+
+    @property
+    def has_evidence(self) -> bool:
+        """Whether its scores come with a map."""
+
+    def score(self, case: Case, slices: Slices) -> Scores:
+        """Score a case, whose preprocessed slices are given."""
+
+    def fold(self, index: int) -> "Scorer":
+        """One fold's model alone."""
+
+    def state(self) -> dict[str, Any]:
+        """Tensors and plain values, with the key `kind`."""
+
+
+def scorer_from_state(state: dict[str, Any], device: str) -> Scorer:
+    """Rebuild a scorer of any kind."""
+    scorer: Scorer = import_module(KINDS[state["kind"]]).from_state(state, device)
+    return scorer

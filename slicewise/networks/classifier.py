@@ -1,0 +1,142 @@
+"""An encoder and a head: from a case's slices to its logits."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import adaptive_avg_pool2d
+
+from slicewise.networks.autoencoder import DenseEncoder
+from slicewise.networks.heads import HEADS, HeadName
+from slicewise.networks.heads.base import SEQUENCE_OF_ONE_IMAGE, HeadShape, Verdict
+from slicewise.networks.pretrained import PretrainedEncoder
+
+Encoder = DenseEncoder | PretrainedEncoder
+AUTOENCODER = "autoencoder"
+# A patch is part of the head if this share of its pixels are brighter than this level.
+TISSUE_SHARE, TISSUE_LEVEL = 0.2, 0.08
+
+
+@dataclass(frozen=True)
+class Architecture:
+    """All that is needed to build a classifier before loading its weights.
+
+    Args:
+        encoder: "autoencoder", or a timm network.
+        depths: After which of a timm network's blocks its features are read. Empty for the last.
+        growth: Of the autoencoder's dense layers.
+        head: Its kind.
+        members: Copies of the head, whose logits are averaged.
+        classes: How many.
+        modalities: How many.
+        size: Of a slice.
+        max_slices: The longest sequence.
+        dropout: Its rate.
+        mirror: Whether the answers for a scan and its mirror image are averaged.
+        second_look: How many crops around the evidence a second head judges.
+    """
+
+    encoder: str
+    depths: tuple[int, ...]
+    growth: int
+    head: HeadName
+    members: int
+    classes: int
+    modalities: int
+    size: tuple[int, int]
+    max_slices: int
+    dropout: float = 0.0
+    mirror: bool = False
+    second_look: int = 0
+
+    @property
+    def pretrained(self) -> bool:
+        """Whether the encoder is a timm network."""
+        return self.encoder != AUTOENCODER
+
+    def new_encoder(self, weights: Path | bool = False) -> Encoder:
+        """A fresh encoder. A timm network gets its `weights`, as in `timm_network`."""
+        if not self.pretrained:
+            return DenseEncoder(self.modalities, self.growth, self.dropout)
+        return PretrainedEncoder(self.encoder, self.modalities, self.size, self.depths, weights)
+
+    def encoder_with(self, weights: dict[str, Tensor]) -> Encoder:
+        """An encoder with stored weights."""
+        encoder = self.new_encoder()
+        encoder.load_state_dict(weights)
+        return encoder
+
+
+class Readout(nn.Module):
+    """A head behind a standardisation of its features: all that learns when the encoder is frozen."""
+
+    shift: Tensor
+    scale: Tensor
+
+    def __init__(self, architecture: Architecture, encoder: Encoder) -> None:
+        super().__init__()
+        kind = HEADS[architecture.head]
+        self.width = encoder.map_width if kind.reads_patches else encoder.code_width
+        self.head = kind(
+            HeadShape(
+                self.width, architecture.classes, architecture.members, architecture.max_slices, architecture.dropout
+            )
+        )
+        self.register_buffer("shift", torch.zeros(self.width))
+        self.register_buffer("scale", torch.ones(self.width))
+
+    def standardise_by(self, features: Tensor) -> None:
+        """Take the mean and spread from some training cases' (rows, width + 1) features."""
+        spread, mean = torch.std_mean(features[features[:, -1] > 0, :-1].float(), 0, correction=0)
+        # A feature that hardly varies in the sample is not blown up.
+        self.scale.copy_(1 / spread.clamp(min=max(0.1 * float(spread.median()), 1e-3)))
+        self.shift.copy_(-mean * self.scale)
+
+    def forward(self, features: Tensor) -> Verdict:
+        """Judge (cases, slices, h, w, width + 1) features, as `Classifier.features` gives them, padded with zeros."""
+        return self.head(*self.standardised(features))
+
+    def standardised(self, features: Tensor) -> tuple[Tensor, Tensor]:
+        """What a head takes: the scaled features, and which of them are real."""
+        return torch.addcmul(self.shift, features[..., :-1], self.scale), features[..., -1] > 0
+
+
+class Classifier(nn.Module):
+    """A whole network. Several may share one frozen encoder."""
+
+    def __init__(self, architecture: Architecture, encoder: Encoder) -> None:
+        super().__init__()
+        self.architecture, self.encoder = architecture, encoder
+        self.readout = Readout(architecture, encoder)
+
+    def features(self, pixels: Tensor) -> Tensor:
+        """(slices, modalities, H, W) to (slices, h, w, width + 1). The last channel is 1 where there is a patch."""
+        maps = self.encoder(pixels)
+        if self.readout.head.reads_patches:
+            bright = (pixels.amax(1, keepdim=True) > TISSUE_LEVEL).float()
+            real = (adaptive_avg_pool2d(bright, maps.shape[2:]) > TISSUE_SHARE).to(maps.dtype)
+        else:
+            maps = self.encoder.code(maps)[..., None, None]
+            real = torch.ones_like(maps[:, :1])
+        return torch.cat([maps.permute(0, 2, 3, 1), real.permute(0, 2, 3, 1)], 3)
+
+    @property
+    def leading_zeros(self) -> int:
+        """How many zero images come before a case's slices. They are real input, unlike a batch's padding."""
+        single = self.architecture.max_slices == 1
+        return SEQUENCE_OF_ONE_IMAGE - 1 if single and self.readout.head.leading_zeros else 0
+
+    def sequences(self, pixels: Tensor, lengths: list[int], step: int | None = None) -> list[Tensor]:
+        """The features of each case, given all of their slices end to end, which are encoded `step` at a time."""
+        if self.leading_zeros:
+            pixels = torch.cat([pixels, torch.zeros_like(pixels[:1])])
+        features = torch.cat([self.features(part) for part in pixels.split(step)]) if step else self.features(pixels)
+        if not self.leading_zeros:
+            return list(features.split(lengths))
+        *cases, zero = features.split([*lengths, 1])
+        return [torch.cat([zero.expand(self.leading_zeros, -1, -1, -1), case]) for case in cases]
+
+    def forward(self, pixels: Tensor, lengths: list[int]) -> Verdict:
+        """Judge a batch of cases, given all of their slices end to end."""
+        return self.readout(nn.utils.rnn.pad_sequence(self.sequences(pixels, lengths), batch_first=True))

@@ -1,0 +1,111 @@
+"""Any timm network as an encoder of slices."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from slicewise.errors import InputError
+from slicewise.networks.fast_linear import use_fast_linear
+
+
+def timm_network(name: str, size: tuple[int, int], weights: Path | bool) -> Any:
+    """Build a timm network with no classifier.
+
+    Args:
+        name: As `timm.list_models` gives it, with or without a weights tag.
+        size: Of its input, which transformers need to know.
+        weights: True downloads the published ones, a path reads them from a file, and False leaves them random.
+    """
+    import timm
+
+    # timm would fetch a name such as `hf-hub:...` from the network, and a model file must not be able to ask for that.
+    if not re.fullmatch(r"[\w.-]+", name) or not timm.is_model(name):
+        raise InputError(
+            f"timm has no network '{name}'. Give a name from `timm.list_models`, such as resnet18.a1_in1k."
+        )
+    options: dict[str, Any] = {"pretrained": bool(weights), "num_classes": 0}
+    if isinstance(weights, Path):
+        options["pretrained_cfg_overlay"] = {"file": str(weights)}
+    try:
+        try:
+            return timm.create_model(name, img_size=size, **options)
+        except TypeError:  # Convolutional networks take any size, and so have no such argument.
+            return timm.create_model(name, **options)
+    except Exception as error:
+        cause = (str(error).strip().splitlines() or [type(error).__name__])[0][:200]
+        if not weights:
+            raise InputError(f"{name} cannot be built for slices of {size[0]} x {size[1]}: {cause}") from error
+        attempt = "downloaded" if weights is True else f"read from {weights}"
+        raise InputError(
+            f"The weights of {name} could not be {attempt}: {cause}\n"
+            f"On a machine with a connection, get model.safetensors from huggingface.co/timm/{name}, "
+            "and name that file with --model.weights."
+        ) from error
+
+
+class PretrainedEncoder(nn.Module):
+    """Each modality is shown to the network as a grey picture, and their features are joined.
+
+    Args:
+        name: A timm network.
+        modalities: How many.
+        size: Of a slice.
+        depths: After which blocks (or stages) the features are read, in order. Later ones are dropped. Empty: the last.
+        weights: See `timm_network`.
+    """
+
+    mean: Tensor
+    std: Tensor
+
+    def __init__(
+        self, name: str, modalities: int, size: tuple[int, int], depths: tuple[int, ...], weights: Path | bool
+    ) -> None:
+        super().__init__()
+        self.network = timm_network(name, size, weights)
+        self.levels = None
+        if hasattr(self.network, "prune_intermediate_layers"):
+            try:
+                self.levels = self.network.prune_intermediate_layers([depth - 1 for depth in depths] or [-1])
+            except AssertionError as error:
+                raise InputError(f"--model.depths is {list(depths)}, which is deeper than {name}: {error}.") from error
+        elif depths:
+            raise InputError(f"{name} cannot be cut short. Pass --model.depths null.")
+        for statistic in ("mean", "std"):
+            self.register_buffer(statistic, torch.tensor(self.network.pretrained_cfg[statistic])[:, None, None])
+        self.evidence_layer = nn.Identity()
+        use_fast_linear(self)
+        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        with torch.no_grad():
+            self.map_width = self.code_width = self.eval()(torch.zeros(1, modalities, *size)).shape[1]
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        """(N, modalities, H, W) to (N, map_width, h, w)."""
+        pictures = (pixels.flatten(0, 1)[:, None] - self.mean) / self.std
+        maps = self._maps(pictures.contiguous(memory_format=torch.channels_last))
+        # An absent modality's features are zeros, so that hiding one in training needs no second pass.
+        present = (pixels.amax((2, 3)) > 0).to(maps.dtype)[..., None, None, None]
+        return self.evidence_layer((maps.unflatten(0, (-1, pixels.shape[1])) * present).flatten(1, 2))
+
+    def code(self, maps: Tensor) -> Tensor:
+        """(N, code_width)."""
+        return maps.mean((2, 3))
+
+    def last_blocks(self, count: int) -> list[nn.Module]:
+        """The last `count` of the groups of layers that timm defines for fine-tuning, as the layers in them."""
+        from timm.models import group_modules
+
+        groups = group_modules(self.network, self.network.group_matcher(coarse=False))
+        names = [name for group in sorted(groups)[-count:] for name in groups[group]]
+        return [self.network.get_submodule(name) for name in names]
+
+    def _maps(self, pictures: Tensor) -> Tensor:
+        if self.levels is None:
+            return self.network.forward_features(pictures)
+        walk = self.network.forward_intermediates
+        finest, *rest = walk(pictures, indices=self.levels, norm=True, stop_early=True, intermediates_only=True)
+        grid = finest.shape[2:]
+        resized = [maps if maps.shape[2:] == grid else nn.functional.interpolate(maps, grid) for maps in rest]
+        return torch.cat([finest, *resized], 1)
