@@ -1,5 +1,6 @@
 """DenseNet's parts (Huang et al. 2017), sized as Zhou et al. use them: four blocks of five layers."""
 
+import sys
 from collections.abc import Callable
 
 import torch
@@ -8,12 +9,37 @@ from torch import Tensor, nn
 BLOCKS = 4
 LAYERS_A_BLOCK = 5
 BOTTLENECK = 4
+# Below this many values, calling the fused kernels costs more than they save.
+FUSED_FROM = 100_000
+
+
+class Layers(nn.Sequential):
+    """Layers in which a ReLU follows each batch norm. In training on a CPU, the two run as one."""
+
+    def forward(self, maps: Tensor) -> Tensor:
+        layers = iter(self)
+        for layer in layers:
+            if isinstance(layer, nn.BatchNorm2d) and layer.training and _suits_fusing(maps):
+                # Imported here so that prediction never pays for Numba.
+                from slicewise.networks.norm_relu import norm_relu, shares_threads
+
+                if shares_threads(torch.get_num_threads()):
+                    maps, _ = norm_relu(layer, maps), next(layers)
+                    continue
+            maps = layer(maps)
+        return maps
+
+
+def _suits_fusing(maps: Tensor) -> bool:
+    # On other systems Numba would load a second OpenMP beside PyTorch's.
+    native = sys.platform == "linux" and maps.is_cpu and maps.dtype in (torch.float32, torch.bfloat16)
+    return native and maps.numel() >= FUSED_FROM and maps.is_contiguous(memory_format=torch.channels_last)
 
 
 def activated_conv(inputs: int, outputs: int, kernel: int, dropout: float) -> nn.Sequential:
     """DenseNet's unit: batch norm, ReLU, convolution, dropout."""
     conv = nn.Conv2d(inputs, outputs, kernel, padding=kernel // 2, bias=False)
-    return nn.Sequential(nn.BatchNorm2d(inputs), nn.ReLU(inplace=True), conv, nn.Dropout(dropout))
+    return Layers(nn.BatchNorm2d(inputs), nn.ReLU(inplace=True), conv, nn.Dropout(dropout))
 
 
 class DenseBlock(nn.ModuleList):
@@ -54,13 +80,13 @@ class DenseNet(nn.Sequential):
                 channels //= 2
             self.append(DenseBlock(channels, growth, dropout))
             channels += LAYERS_A_BLOCK * growth
-        self.append(nn.Sequential(nn.BatchNorm2d(channels), nn.ReLU(inplace=True)))
+        self.append(Layers(nn.BatchNorm2d(channels), nn.ReLU(inplace=True)))
         self.channels = channels
 
 
 def stem(inputs: int, outputs: int) -> nn.Sequential:
     """DenseNet's entry, which divides each side by four."""
-    return nn.Sequential(
+    return Layers(
         nn.Conv2d(inputs, outputs, 7, stride=2, padding=3, bias=False),
         nn.BatchNorm2d(outputs),
         nn.ReLU(inplace=True),
