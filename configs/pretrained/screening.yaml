@@ -9,7 +9,7 @@ data:
   batch_size: 8
 model:
   encoder: vit_small_patch14_reg4_dinov2.lvd142m
-  depths: [8, 10]
+  depths: [6, 8]
   head: patches
   learning_rate: 0.002
 trainer:

@@ -1,22 +1,17 @@
 """The patch-evidence head: score every patch of every slice, and let the most telling few speak for the scan."""
 
-import os
-
 import torch
 from torch import Tensor, nn
 
 from slicewise.networks.heads.base import Head, HeadShape, Verdict
 
 HIDDEN = 32
-TOP_SHARE = 0.02
-# The share shrinks from all patches to TOP_SHARE over this part of training, so that a poor start is not locked in.
+# At first all patches speak. They dwindle to a few over this part of training, so that a poor start is not locked in.
 SHRINKING = 0.4
 ABSENT = -1e4
-DEEP = int(os.environ.get("DEEP", 1))
-TOP_SHARE = float(os.environ.get("TOP", 0.02))
 
 
-def top_mean(scores: Tensor, real: Tensor, share: float) -> Tensor:
+def top_mean(scores: Tensor, real: Tensor, share: Tensor | float) -> Tensor:
     """(cases, k): the mean of the top share of the (cases, patches, k) scores that are real."""
     ranked = scores.masked_fill(~real[..., None], ABSENT).transpose(1, 2).sort(descending=True).values
     # The last patch counts in part, so that the mean does not jump as the number of patches changes.
@@ -46,23 +41,20 @@ class PatchHead(Head):
         self.reduce = nn.Linear(shape.width, hidden)
         self.context = nn.Conv2d(hidden, hidden, 3, padding=1, groups=hidden, bias=False)
         nn.init.constant_(self.context.weight, 1 / 9)
-        self.across = nn.Parameter(torch.full((hidden,), 0.25))
         classes = scored_classes(shape.classes)
         self.score = nn.Parameter(torch.empty(shape.members, HIDDEN, classes).uniform_(-1, 1) / HIDDEN**0.5)
         self.bias = nn.Parameter(torch.zeros(shape.members, classes))
 
     def forward(self, features: Tensor, real: Tensor) -> Verdict:
-        # Air and a batch's padding are zeroed, so that neither reaches a neighbour.
+        # Air is zeroed, so that it does not reach its neighbours.
         own = self.reduce(features) * real[..., None]
         around = self.context(own.flatten(0, 1).permute(0, 3, 1, 2)).permute(0, 2, 3, 1).reshape(own.shape)
-        blended = own + around
-        if own.shape[1] > 1 and DEEP:
-            padded = nn.functional.pad(own, (0, 0, 0, 0, 0, 0, 1, 1))
-            blended = blended + self.across * (padded[:, 2:] + padded[:, :-2])
-        hidden = nn.functional.dropout(nn.functional.gelu(blended), self.dropout, self.training)
+        hidden = nn.functional.dropout(nn.functional.gelu(own + around), self.dropout, self.training)
         hidden = hidden.flatten(1, 3).unflatten(2, (self.members, HIDDEN))
         scores = torch.einsum("bpmh,mhc->bpmc", hidden, self.score).float() + self.bias
-        share = TOP_SHARE ** min(1, self.progress / SHRINKING)
+        # A quarter of the root of the number of patches: about 3 of one slice's, and 10 of a volume's.
+        few = 0.25 / real.flatten(1).sum(1, keepdim=True).clamp(min=1).float().sqrt()
+        share = few ** min(1, self.progress / SHRINKING)
         logits = top_mean(scores.flatten(2), real.flatten(1), share).unflatten(1, (self.members, -1))
         attention = scores[:, :, 0].masked_fill(~real.flatten(1)[..., None], ABSENT).softmax(1)
         embedding = (attention.transpose(1, 2) @ hidden[:, :, 0].float()).flatten(1)

@@ -1,0 +1,21 @@
+# How malignant is a glioma? A frozen DINOv2 encoder finds the evidence, and a second look judges crops around it.
+# Needs no masks.
+data:
+  demo: grades
+  classes:
+    LGG: [low grade, lower grade, low-grade, lower-grade]
+    HGG: [GBM, glioblastoma, high grade, high-grade]
+  positive: HGG
+  pixels: 168
+  val: 0
+  test: 0.2
+  batch_size: 8
+model:
+  encoder: vit_small_patch14_reg4_dinov2.lvd142m
+  depths: [6, 8]
+  head: patches
+  second_look: 6
+  learning_rate: 0.002
+trainer:
+  max_epochs: 12
+  check_val_every_n_epoch: 3
