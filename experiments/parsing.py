@@ -4,12 +4,14 @@ import logging
 import sys
 import warnings
 from pathlib import Path
+from typing import Literal
 
 from pytorch_lightning.cli import LightningArgumentParser, LightningCLI
 
 from datamodules.settings import DataSettings
 from experiments.commands import BriefErrors
 from experiments.recipe import Method, Recipe, find_recipe
+from lightning_modules.forest import ForestSettings
 from lightning_modules.settings import AutoencoderSettings, ModelSettings
 
 TRAINER_DEFAULTS = {"max_epochs": 30, "devices": 1, "logger": False, "num_sanity_val_steps": 0}
@@ -51,9 +53,22 @@ class SlicewiseCLI(LightningCLI):
         )
         parser.add_argument("--repeats", type=int | None, help="For crossval: how many random splits.")
         parser.add_argument("--report", type=bool, default=True, help="Write report.html, figures and tables.")
+        parser.add_argument(
+            "--sweep", type=dict | None, help="A W&B sweep file, whose settings are chosen among inside each split."
+        )
+        parser.add_argument(
+            "--wandb", type=bool, nargs="?", const=True, default=False, help="Log settings, curves and figures to W&B."
+        )
+        parser.add_argument(
+            "--wandb_also",
+            type=list[Literal["names", "report"]],
+            default=[],
+            help="Also send names (paths, labels, columns and folds) or the report, with its scans and case IDs.",
+        )
         parser.add_class_arguments(DataSettings, "data")
         parser.add_class_arguments(ModelSettings, "model")
         parser.add_class_arguments(AutoencoderSettings, "autoencoder")
+        parser.add_class_arguments(ForestSettings, "forest")
         parser.add_lightning_class_args(self.trainer_class, "trainer")
         parser.set_defaults({f"trainer.{key}": value for key, value in self.trainer_defaults.items()})
 

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
+from experiments.forest_cohort import forest_modality, with_masks
 from experiments.learners.autoencoder import named_autoencoder
 from experiments.recipe import Recipe
 from experiments.slice_grid import slice_grid
@@ -27,18 +28,25 @@ def open_study(recipe: Recipe) -> Study:
         task = labelled_task(cohort, data, recipe.seed)
     else:
         task = Task(replace(cohort, cases=tuple(replace(case, label=None) for case in cohort.cases)), (), None, {}, {})
-    named = named_autoencoder(recipe)
-    modalities = chosen_modalities(task.cohort, data.modalities)
+    named, forest = named_autoencoder(recipe), recipe.method == "forest"
+    modalities = (forest_modality if forest else chosen_modalities)(task.cohort, data.modalities)
     task, found = checked(task, modalities, data.skip_failed)
+    task, notices = with_masks(task, recipe) if forest else (task, [])
 
     profiles = [next(iter(found.profiles[case.id].values())) for case in task.cohort.cases]
     size, count = slice_grid(profiles, data, recipe.model.encoder if recipe.method == "network" else AUTOENCODER)
     settings = Preprocessing(modalities, size, count, data.plane, data.normalisation, data.bias_correction, data.align)
+    if forest:
+        # A forest reads the files itself. Its slices only illustrate the report and tell unfamiliar scans.
+        settings = Preprocessing(modalities, size, count, data.plane)
     study = Study(task, found, named.suited(settings, sized=bool(data.size or data.pixels)) if named else settings)
+    study.notices.extend(notices)
     if data.shuffle_labels:
         study.notices.append("The labels were shuffled, as a control. These figures should be at chance.")
     labels = {case.id: case.label for case in cohort.cases}
     _describe(study, {name: {labels[case.id] for case in study.cases if case.label == name} for name in task.classes})
+    if not forest:
+        _describe_slices(study.preprocessing)
     return study
 
 
@@ -94,7 +102,7 @@ def _without_seen(splits: Sequence[Split], study: Study, seen: set[str]) -> list
 
 
 def _describe(study: Study, labels: dict[str, set[str | None]]) -> None:
-    cases, settings = study.cases, study.preprocessing
+    cases = study.cases
     patients = len({case.patient for case in cases})
     left_out = f", and {len(study.task.dropped)} left out" if study.task.dropped else ""
     say(f"Cohort: {counted(len(cases), 'case')} of {counted(patients, 'patient')}{left_out}")
@@ -102,5 +110,8 @@ def _describe(study: Study, labels: dict[str, set[str | None]]) -> None:
     for name, merged in labels.items():
         made_of = "" if merged == {name} else f" ({some(sorted(map(str, merged)))})"
         say(f"  {name}: {counts[name]}{made_of}{', positive' if name == study.task.positive else ''}")
+
+
+def _describe_slices(settings: Preprocessing) -> None:
     count = "one" if settings.max_slices == 1 else f"up to {settings.max_slices} {settings.plane}"
     say(f"Slices: {count} a case, {settings.size[0]} x {settings.size[1]}, from {', '.join(settings.modalities)}")

@@ -8,13 +8,14 @@ from typing import Any, Literal
 from jsonargparse import ArgumentParser, Namespace
 
 from datamodules.settings import DataSettings
+from lightning_modules.forest import ForestSettings
 from lightning_modules.settings import AutoencoderSettings, ModelSettings
 from slicewise.errors import InputError
 
 Method = Literal["network", "autoencoder", "forest"]
 SHIPPED = Path(__file__).parents[1] / "configs"
-# These say where a run lies and came from, not what it does.
-UNSAVED = ("config", "out", "ckpt_path")
+# These say where a run lies, came from and is logged, not what it does.
+UNSAVED = ("config", "out", "ckpt_path", "wandb", "wandb_also")
 
 
 def find_recipe(name: str | Path) -> Path:
@@ -43,6 +44,7 @@ class Recipe:
     data: DataSettings
     model: ModelSettings
     autoencoder: AutoencoderSettings
+    forest: ForestSettings
 
     @classmethod
     def of(cls, parser: ArgumentParser, config: Namespace) -> "Recipe":
@@ -53,7 +55,7 @@ class Recipe:
                 config[key] = value.expanduser().absolute()
         made = parser.instantiate(config)
         seed = int(config.seed_everything)
-        return cls(parser, config, config.method, seed, made.data, made.model, made.autoencoder)
+        return cls(parser, config, config.method, seed, made.data, made.model, made.autoencoder, made.forest)
 
     def changed(self, settings: Mapping[str, Any]) -> "Recipe":
         """The same with other values for some dotted keys."""
