@@ -55,15 +55,15 @@ class Architecture:
         """Whether the encoder is a timm network."""
         return self.encoder != AUTOENCODER
 
-    def new_encoder(self, weights: Path | bool = False) -> Encoder:
+    def new_encoder(self, weights: Path | bool = False, stored: bool = False) -> Encoder:
         """A fresh encoder. A timm network gets its `weights`, as in `timm_network`."""
         if not self.pretrained:
             return DenseEncoder(self.modalities, self.growth, self.dropout)
-        return PretrainedEncoder(self.encoder, self.modalities, self.size, self.depths, weights)
+        return PretrainedEncoder(self.encoder, self.modalities, self.size, self.depths, weights, stored)
 
     def encoder_with(self, weights: dict[str, Tensor]) -> Encoder:
         """An encoder with stored weights."""
-        encoder = self.new_encoder()
+        encoder = self.new_encoder(stored=True)
         encoder.load_state_dict(weights)
         return encoder
 

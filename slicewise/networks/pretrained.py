@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from slicewise.errors import InputError
+from slicewise.networks import dinov2
 from slicewise.networks.fast_linear import use_fast_linear
 
 
@@ -55,16 +56,24 @@ class PretrainedEncoder(nn.Module):
         size: Of a slice.
         depths: After which blocks (or stages) the features are read, in order. Later ones are dropped. Empty: the last.
         weights: See `timm_network`.
+        stored: Whether it is only built to take a trained model's weights.
     """
 
     mean: Tensor
     std: Tensor
 
     def __init__(
-        self, name: str, modalities: int, size: tuple[int, int], depths: tuple[int, ...], weights: Path | bool
+        self,
+        name: str,
+        modalities: int,
+        size: tuple[int, int],
+        depths: tuple[int, ...],
+        weights: Path | bool,
+        stored: bool = False,
     ) -> None:
         super().__init__()
-        self.network = timm_network(name, size, weights)
+        own = dinov2.NAME.fullmatch(name) if stored else None
+        self.network: Any = dinov2.StoredDinov2(own, size) if own else timm_network(name, size, weights)
         self.levels = None
         if hasattr(self.network, "prune_intermediate_layers"):
             try:
