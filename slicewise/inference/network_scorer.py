@@ -1,9 +1,9 @@
 """Scores from one network a fold."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -47,8 +47,42 @@ def judge(readout: Readout, views: Sequence[np.ndarray]) -> Verdict:
 
 def second_look(pixels: np.ndarray, evidence: Tensor, features: np.ndarray, count: int) -> np.ndarray:
     """The crops that a case's (slices, h, w, members, classes) evidence points to."""
-    salient = salience(evidence.cpu(), torch.from_numpy(features[..., -1] > 0))
-    return glimpses(torch.from_numpy(pixels.astype(np.float32)), salient, count).numpy()
+    return _crops(torch.tensor(pixels), evidence, torch.from_numpy(features[..., -1] > 0), count).numpy()
+
+
+def _crops(pixels: Tensor, evidence: Tensor, real: Tensor, count: int) -> Tensor:
+    return glimpses(pixels.float(), salience(evidence.cpu(), real.cpu()), count)
+
+
+class Opinion(NamedTuple):
+    """One fold's (classes,) logits for a case, its first look's verdict, and which (slices, h, w) patches are real."""
+
+    logits: Tensor
+    verdict: Verdict
+    real: Tensor
+
+
+def consult(
+    folds: Sequence[FoldNetwork], pixels: Tensor, encode: Callable[[FrozenFeatures, Tensor, bool], Tensor]
+) -> list[Opinion]:
+    """Each fold's opinion of a case. Prediction runs this, and export traces it.
+
+    Args:
+        folds: In evaluation mode.
+        pixels: (slices, modalities, H, W), on the CPU.
+        encode: From an encoder, slices and whether to mirror them, to the stacked features of their `views_of`.
+    """
+    whole, opinions = cache(lambda source, mirror: encode(source, pixels, mirror)), []
+    for fold in folds:
+        built = fold.classifier.architecture
+        features = whole(fold.features, built.mirror)
+        verdict, real = fold.classifier.readout(features).over_views(), features[0, ..., -1] > 0
+        logits = verdict.logits[0].mean(0)
+        if fold.second is not None and verdict.evidence is not None:
+            crops = _crops(pixels, verdict.evidence[0], real, built.second_look)
+            logits = logits + fold.second(encode(fold.features, crops, built.mirror)).over_views().logits[0].mean(0)
+        opinions.append(Opinion(logits, verdict, real))
+    return opinions
 
 
 @dataclass(frozen=True)
@@ -60,26 +94,20 @@ class NetworkScorer:
     has_evidence = True
 
     def score(self, case: Case, slices: Slices) -> Scores:
-        encode = cache(lambda source, mirror: self._encode(source, slices.pixels, mirror))
-        encoded = [encode(fold.features, fold.classifier.architecture.mirror) for fold in self.folds]
-        verdicts = [judge(fold.classifier.readout, views) for fold, views in zip(self.folds, encoded, strict=True)]
-        logits = [verdict.logits[0].mean(0) for verdict in verdicts]
-        for index, (fold, verdict) in enumerate(zip(self.folds, verdicts, strict=True)):
-            if fold.second is not None and verdict.evidence is not None:
-                built = fold.classifier.architecture
-                crops = second_look(slices.pixels, verdict.evidence[0], encoded[index][0], built.second_look)
-                logits[index] += judge(fold.second, self._encode(fold.features, crops, built.mirror)).logits[0].mean(0)
+        with torch.no_grad(), full_precision():
+            opinions = consult(self.folds, torch.tensor(slices.pixels), self._encode)
 
         def evidence(target: int) -> np.ndarray:
             maps = [
                 gradient_map(fold.classifier, slices.pixels, target)
                 if verdict.evidence is None
-                else patch_map(verdict.evidence[0], views[0][..., -1] > 0, target)
-                for fold, verdict, views in zip(self.folds, verdicts, encoded, strict=True)
+                else patch_map(verdict.evidence[0], real.cpu().numpy(), target)
+                for fold, (_, verdict, real) in zip(self.folds, opinions, strict=True)
             ]
             return np.asarray(np.mean([each / (each.max() or 1) for each in maps], axis=0))
 
-        return Scores(torch.stack(logits).cpu().numpy(), verdicts[0].embedding[0].cpu().numpy(), evidence)
+        logits = torch.stack([opinion.logits for opinion in opinions])
+        return Scores(logits.cpu().numpy(), opinions[0].verdict.embedding[0].cpu().numpy(), evidence)
 
     def fold(self, index: int) -> "NetworkScorer":
         return replace(self, folds=(self.folds[index],))
@@ -100,9 +128,10 @@ class NetworkScorer:
             ],
         }
 
-    def _encode(self, source: FrozenFeatures, pixels: np.ndarray, mirror: bool) -> list[np.ndarray]:
-        views = views_of(pixels, mirror)
-        return [source.cached(view) for view in views] if self.cached else source.compute(views)
+    def _encode(self, source: FrozenFeatures, pixels: Tensor, mirror: bool) -> Tensor:
+        views = views_of(pixels.numpy(), mirror)
+        features = [source.cached(view) for view in views] if self.cached else source.compute(views)
+        return torch.from_numpy(np.stack(features)).to(source.device)
 
 
 def weights_of(module: torch.nn.Module) -> dict[str, Tensor]:
@@ -120,7 +149,7 @@ def assemble(folds: Sequence[dict[str, Any]], encoders: Sequence[Encoder], devic
         classifier.readout.load_state_dict(fold["readout"])
         second = None
         if fold["second"]:
-            second = Readout(architecture, encoder).to(device)
+            second = Readout(architecture, encoder).to(device).eval()
             second.load_state_dict(fold["second"])
         source = sources.setdefault((encoder, architecture.head), FrozenFeatures(classifier))
         networks.append(FoldNetwork(classifier.to(device).eval(), source, second))
