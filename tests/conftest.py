@@ -17,3 +17,25 @@ def real_data():
     if not folder:
         pytest.skip("SLICEWISE_TEST_DATA does not name the folder of real scans")
     return Path(folder).resolve()
+
+
+@pytest.fixture(scope="session")
+def phantoms(tmp_path_factory):
+    from slicewise.cohorts.demo import write_demo_cohort
+
+    return write_demo_cohort(tmp_path_factory.mktemp("phantoms"), "tumours", patients=30, seed=5)
+
+
+@pytest.fixture(scope="session")
+def tiny_timm(tmp_path_factory):
+    """Flags for one of timm's test networks, with weights from a file, so that nothing is downloaded."""
+    import timm
+    import torch
+
+    def flags(name="test_vit"):
+        torch.manual_seed(0)
+        path = tmp_path_factory.mktemp("timm") / "weights.pth"
+        torch.save(timm.create_model(name).state_dict(), path)
+        return ["--model.encoder", name, "--model.weights", path, "--model.depths", "null", "--data.size", "[64, 64]"]
+
+    return flags

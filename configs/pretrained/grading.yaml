@@ -3,9 +3,10 @@
 data:
   demo: grades
   classes:
-    LGG: [low grade, lower grade, low-grade, lower-grade]
-    HGG: [GBM, glioblastoma, high grade, high-grade]
-  positive: HGG
+    LGG: []
+    GBM: [HGG, glioblastoma]
+  positive: GBM
+  modalities: [t1ce]
   pixels: 168
   val: 0
   test: 0.2

@@ -14,7 +14,9 @@ from slicewise.cohorts.splits import Split
 def epoch(count, batch_size, number=0, rank=0, ranks=1):
     data = SeededDataModule(Loading(0, batch_size, 0))
     device = SimpleNamespace(root_device=torch.device("cpu"))
-    data.trainer = SimpleNamespace(current_epoch=number, global_rank=rank, world_size=ranks, num_devices=ranks, strategy=device)
+    data.trainer = SimpleNamespace(
+        current_epoch=number, global_rank=rank, world_size=ranks, num_devices=ranks, strategy=device
+    )
     return list(data.shuffled(lambda indices, rng: list(map(int, indices)), count))
 
 
@@ -56,4 +58,8 @@ def test_augmentation_moves_all_slices_and_modalities_alike_and_keeps_a_lesion()
 def test_modality_dropout_always_leaves_one():
     rng, present = np.random.default_rng(0), np.array([True, False, True])
     hidden = np.array([hidden_modalities(present, 0.5, rng) for _ in range(200)])
-    assert {tuple(row) for row in hidden.tolist()} == {(False, False, False), (True, False, False), (False, False, True)}
+    assert {tuple(row) for row in hidden.tolist()} == {
+        (False, False, False),
+        (True, False, False),
+        (False, False, True),
+    }
