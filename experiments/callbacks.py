@@ -1,7 +1,7 @@
 """What watches every stage: the best epoch, the checkpoint for resuming, the seed and the progress bar."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import count
 from pathlib import Path
 from time import monotonic
@@ -54,6 +54,16 @@ class BestEpoch(Callback):
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         self.state = state_dict
+
+
+class Watching(Callback):
+    """Hands the learning curve so far to a function after each epoch. It goes after `BestEpoch`."""
+
+    def __init__(self, best: BestEpoch, stage: str, watcher: Callable[[list[dict[str, Any]]], None]) -> None:
+        self.best, self.stage, self.watcher = best, stage, watcher
+
+    def on_train_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        self.watcher([{"stage": self.stage, **point} for point in self.best.state["curve"]])
 
 
 class LastCheckpoint(Checkpoint):

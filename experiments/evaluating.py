@@ -1,6 +1,7 @@
 """`validate` and `test`: score a finished model on its run's own cases, or on another cohort."""
 
 from collections import Counter, defaultdict
+from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,9 +10,10 @@ from experiments.parsing import parse_recipe, take_flag
 from experiments.ranks import Ranks
 from experiments.recipe import Recipe
 from experiments.run_folder import CONFIG, claimed, write_splits
-from experiments.running import VALIDATION, conclude, data_key
+from experiments.running import VALIDATION, conclude, data_key, score_ahead
 from experiments.scoring import score
 from experiments.study import Study, checked, labelled_task, read_cohort, with_cases
+from experiments.tracking import Tracker, wanted
 from slicewise.cohorts.cohort import Cohort
 from slicewise.cohorts.labels import EVERY_OTHER_LABEL, PLACEHOLDERS, Task
 from slicewise.cohorts.layouts import renamed
@@ -20,6 +22,7 @@ from slicewise.cohorts.splits import Split
 from slicewise.cohorts.tables import read_table
 from slicewise.errors import InputError
 from slicewise.inference.model import Model, load_model
+from slicewise.inference.network_scorer import NetworkScorer
 
 HOPEFUL = "These cases chose the epoch and fitted the calibration, so the figures are too hopeful. Report `test`'s."
 
@@ -29,10 +32,15 @@ def evaluate_command(command: str, description: str, arguments: list[str]) -> No
     recipe = parse_recipe(command, description, arguments)
     if recipe.config.ckpt_path is None:
         raise InputError(f"`{command}` needs a model: --ckpt_path RUN/model.ckpt.")
-    path = recipe.config.ckpt_path.expanduser()
-    ranks = Ranks(recipe)
-    if not ranks.first:
-        return
+    with ExitStack() as stack:
+        ranks = stack.enter_context(Ranks(recipe).together())
+        _evaluate(command, description, arguments, recipe, ranks, stack)
+
+
+def _evaluate(
+    command: str, description: str, arguments: list[str], recipe: Recipe, ranks: Ranks, stack: ExitStack
+) -> None:
+    path, logged = recipe.config.ckpt_path.expanduser(), wanted(recipe)
     model, run = load_model(path, str(ranks.device)), path if path.is_dir() else path.parent
     external = recipe.data.root is not None or bool(take_flag(arguments, "--data.demo")[0])
     if external:
@@ -43,9 +51,18 @@ def evaluate_command(command: str, description: str, arguments: list[str]) -> No
         recipe = parse_recipe(command, description, arguments, run / CONFIG)
         study, splits = _own_cases(model, recipe, run, "test" if command == "test" else "val")
 
-    with claimed(command, recipe, data_key(study, splits)) as folder:
+    folder = stack.enter_context(claimed(command, recipe, data_key(study, splits))) if ranks.first else Path()
+    ranks.launch()
+    study.prepare(ranks)
+    if ranks.several:
+        if isinstance(model.scorer, NetworkScorer):
+            model = replace(model, scorer=replace(model.scorer, cached=True))
+        score_ahead(study, model.scorer, splits, ranks, whole=external)
+    ranks.part()
+    if not ranks.first:
+        return
+    with Tracker(recipe, folder if logged else None, [split.fold for split in splits]).open() as tracker:
         write_splits(splits, folder)
-        study.prepare(ranks)
         kind = "another cohort" if external else f"its run's {'test' if command == 'test' else 'validation'} cases"
         results = score(
             study,
@@ -64,7 +81,7 @@ def evaluate_command(command: str, description: str, arguments: list[str]) -> No
                 stored = read_table(run / VALIDATION).set_axis(results.predictions.columns, axis=1)
                 stored = stored.astype({f"p_{name}": float for name in model.classes})
                 results = replace(results, predictions=stored, picture=None)
-        conclude(results, folder, recipe.config.report)
+        tracker.results(conclude(results, folder, recipe.config.report), "test" if command == "test" else "val")
 
 
 def _own_cases(model: Model, recipe: Recipe, run: Path, part: str) -> tuple[Study, list[Split]]:

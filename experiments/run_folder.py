@@ -99,7 +99,7 @@ def _obstacle(folder: Path, recipe: Recipe, record: dict[str, Any], resuming: bo
         before = Recipe.of(recipe.parser, recipe.parser.parse_path(folder / CONFIG))
         old, new = (yaml.safe_load(each.as_yaml()) for each in (before, recipe))
         # The hardware and the length of training may change on resuming, as in any Lightning run.
-        free = ("trainer", "report", "wandb") if resuming else ()
+        free = ("trainer", "report") if resuming else ()
         if changed := [section for section in new if section not in free and old[section] != new[section]]:
             return f"its run has other `{changed[0]}` settings"
     return "its run had other scans, labels or splits" if earlier["data"] != record["data"] else None
@@ -108,6 +108,7 @@ def _obstacle(folder: Path, recipe: Recipe, record: dict[str, Any], resuming: bo
 def _name(command: str, recipe: Recipe) -> str:
     files = [Path(str(file)) for file in recipe.config.config or ()]
     stem = files[-1].stem if files and files[-1].name != CONFIG else "run"
+    command = "sweep" if command == "fit" and recipe.config.sweep else command
     return stem if command == "fit" else f"{stem}-{command}".removeprefix("run-")
 
 

@@ -9,8 +9,9 @@ import torch
 from lightning_fabric.utilities.exceptions import MisconfigurationException
 from pytorch_lightning import Callback, LightningDataModule, LightningModule, Trainer
 from pytorch_lightning.callbacks import Checkpoint
+from pytorch_lightning.plugins.environments import SLURMEnvironment
 
-from experiments.callbacks import BestEpoch, EpochSeed, LastCheckpoint, Progress
+from experiments.callbacks import BestEpoch, EpochSeed, LastCheckpoint, Progress, Watching
 from experiments.ranks import Ranks
 from experiments.recipe import Recipe
 from slicewise.atomic import replacing
@@ -19,6 +20,7 @@ from slicewise.errors import InputError
 from slicewise.imaging.cache import cache_key
 
 Curve = list[dict[str, Any]]
+Watcher = Callable[[Curve], None]
 
 
 class Diverged(InputError):
@@ -41,12 +43,14 @@ class Stages:
         ranks: Its processes.
         checkpoints: Where it resumes from. None keeps nothing.
         quiet: Whether to print nothing.
+        watcher: Is shown a stage's curve after each epoch.
     """
 
     recipe: Recipe
     ranks: Ranks
     checkpoints: Path | None = None
     quiet: bool = False
+    watcher: Watcher | None = None
 
     @property
     def half(self) -> torch.dtype | None:
@@ -79,11 +83,13 @@ class Stages:
         callbacks: list[Callback] = [EpochSeed(self.recipe.seed), best]
         if not self.quiet and self.recipe.config.trainer.enable_progress_bar is not False:
             callbacks.append(Progress(f"Training the {stage}"))
+        if self.watcher:
+            callbacks.append(Watching(best, stage, self.watcher))
         resume = None
         if self.checkpoints:
             last = self.checkpoints / "last.ckpt"
             callbacks.append(LastCheckpoint(last, name))
-            if self.ranks.agreed(self.ranks.first and _stored(last).get("stage") == name):
+            if self.ranks.agreed(self.ranks.first and stored(last).get("stage") == name):
                 resume = last
                 say(f"Resuming the {stage}")
         try:
@@ -110,9 +116,9 @@ class Stages:
         # Fold names are the user's text, so they are kept out of file names.
         path, trainer = self.checkpoints / f"{name.split()[0]}-{cache_key(name)[:12]}.pt", self.recipe.config.trainer
         length = [trainer.max_epochs, trainer.max_steps]
-        stored = self.ranks.agreed(_stored(path) if self.ranks.first else {})
-        if stored.get("length") == length:
-            return dict(stored["result"])
+        earlier = self.ranks.agreed(stored(path) if self.ranks.first else {})
+        if earlier.get("length") == length:
+            return dict(earlier["result"])
         result = compute()
         if self.ranks.first:
             with replacing(path) as scratch:
@@ -127,6 +133,8 @@ class Stages:
             "precision": {None: "32-true", torch.bfloat16: "bf16-mixed", torch.float16: "16-mixed"}[self.half],
             "deterministic": "warn" if self.ranks.device.type == "cuda" else None,
             "default_root_dir": self.checkpoints and self.checkpoints.parent,
+            # On requeueing a job itself, Lightning would load one stage's checkpoint into every stage.
+            "plugins": [SLURMEnvironment(auto_requeue=False)] if SLURMEnvironment.detect() else None,
         }
         arguments |= {key: value for key, value in suited.items() if arguments[key] is None}
         if self.ranks.several and arguments["strategy"] in ("auto", "ddp"):
@@ -143,7 +151,7 @@ class Stages:
         return Trainer(**arguments | fixed | overrides)
 
 
-def _stored(path: Path) -> dict[str, Any]:
+def stored(path: Path) -> dict[str, Any]:
     """A checkpoint's content. One that is absent or cut short only means that work is done again."""
     try:
         return dict(torch.load(path, map_location="cpu", weights_only=True))

@@ -1,0 +1,30 @@
+# Zhou et al.'s 100-point grid for typing, on the frozen autoencoder's features.
+# Run it with `slicewise sweep sweeps/typing.yaml --data.root COHORT`, or with `wandb sweep` and `wandb agent`.
+name: typing
+program: slicewise
+method: grid
+metric:
+  name: val_loss
+  goal: minimize
+parameters:
+  # Written out in full, because W&B reads 1e-5 as text.
+  model.learning_rate:
+    values: [0.1, 0.01, 0.001, 0.0001, 0.00001]
+  model.dropout:
+    values: [0, 0.05, 0.1, 0.15, 0.2]
+  model.weight_decay:
+    values: [0.01, 0.001, 0.0001, 0.00001]
+command:
+  - ${env}
+  - ${program}
+  - fit
+  - --config=configs/typing.yaml
+  # The agent fills this in on its own machine, so that the path is not uploaded with the file.
+  - --data.root=${envvar:SLICEWISE_COHORT}
+  - --data.batch_size=32
+  - --data.copies=4
+  - --model.finetune=false
+  - --model.inner_folds=3
+  - --trainer.max_epochs=15
+  - --trainer.check_val_every_n_epoch=3
+  - ${args}
