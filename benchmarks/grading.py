@@ -34,8 +34,8 @@ def table(
         for method in (1, 2, 3, 4)
     }
     protocol = ["--repeats", str(repeats), "--data.test", "0.2", "--data.val", "0", "--seed_everything", "0"]
-    # A network that cannot be had comes to light first.
-    for name in sorted(methods):
+    # Quickest first, so that a network that cannot be had comes to light at once.
+    for name in ("cnn-1", "cnn-3", "radiomics", "cnn-2", "cnn-4"):
         run = out / name
         record = run / PROVENANCE
         if record.is_file() and json.loads(record.read_bytes())["finished"]:

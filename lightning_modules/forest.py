@@ -21,7 +21,7 @@ class ForestSettings:
             4 is all slices, whole, and predicts with no mask.
         trees: How many.
         inner_trees: How many in each forest of the inner folds, which only set the threshold. Without it, as many as
-            `trees`, or a fifth of that for methods 2 and 4, which also average over slices.
+            `trees`, or a tenth of that for methods 2 and 4, which also average over slices.
         unit_norm: Scale each feature vector to length 1.
         bins: Grey levels for radiomic texture.
         normalisation: For radiomics, z-scores against white matter or the scan's own units.
@@ -51,4 +51,4 @@ class ForestSettings:
     @property
     def trees_inside(self) -> int:
         """`inner_trees`, or its default."""
-        return self.inner_trees or (max(self.trees // 5, 1) if self.by_slice else self.trees)
+        return self.inner_trees or (max(self.trees // 10, 1) if self.by_slice else self.trees)

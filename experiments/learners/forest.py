@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import asdict
 from typing import Any, cast
 
 import numpy as np
@@ -12,8 +12,10 @@ import torch
 from experiments.learners import Learnt
 from experiments.learners.forest_methods import forest_methods
 from experiments.learners.trees import grow
+from experiments.recipe import Recipe
 from experiments.stages import Stages
 from experiments.study import Study
+from lightning_modules.forest import ForestSettings
 from slicewise.cohorts.cohort import Case
 from slicewise.cohorts.splits import Split, inner_folds
 from slicewise.console import track
@@ -21,26 +23,18 @@ from slicewise.errors import InputError
 from slicewise.inference.cnn_features import CnnFeatures, CnnSettings
 from slicewise.inference.forest import Forest
 from slicewise.inference.forest_features import ForestFeatures
-from slicewise.inference.forest_scorer import EXTRA_CLASSES, ForestScorer, case_logits, forest_input, row_classes
+from slicewise.inference.forest_scorer import (
+    EXTRA_CLASSES,
+    FoldForest,
+    ForestScorer,
+    case_logits,
+    forest_input,
+    row_classes,
+)
 from slicewise.inference.radiomic_features import RadiomicFeatures
 from slicewise.networks.imagenet import ImageNetEncoder
 from slicewise.parallel import in_parallel
 from slicewise.radiomics import RadiomicsSettings
-
-
-@dataclass(frozen=True)
-class Described:
-    """The study's features.
-
-    Args:
-        shaping: The settings that they depend on.
-        features: What made them.
-        rows: Each case's `forest_input`, by ID.
-    """
-
-    shaping: tuple[object, ...]
-    features: ForestFeatures
-    rows: dict[str, np.ndarray]
 
 
 class ForestLearner:
@@ -48,7 +42,9 @@ class ForestLearner:
 
     def __init__(self, study: Study) -> None:
         self.study = study
-        self._described: Described | None = None
+        self._encoder: ImageNetEncoder | None = None
+        self._sources: dict[ForestFeatures, ForestFeatures] = {}
+        self._table: tuple[object, dict[str, np.ndarray]] = (None, {})
         self._importances = np.zeros(0)
 
     def learn(self, split: Split, stages: Stages) -> Learnt:
@@ -56,25 +52,32 @@ class ForestLearner:
             raise InputError(
                 "Nothing is held out to set the threshold on. Set --model.inner_folds above 1, or --data.val above 0."
             )
-        described = self._describe(stages)
-        return cast(Learnt, stages.ranks.agreed(stages.ranks.first and self._learn(split, described, stages)))
+        features, ranks = self._features(stages.recipe.forest, stages), stages.ranks
+        rows = self._rows(features, stages)
+        return cast(Learnt, ranks.agreed(ranks.first and self._learn(split, features, rows, stages.recipe)))
 
     def scorer(self, folds: Sequence[Learnt], stages: Stages) -> ForestScorer:
-        # One fold's importances are mostly chance, so the report shows the mean of those that were delivered.
-        self._importances = np.mean([fold["state"]["importances"].numpy() for fold in folds], axis=0)
-        forests = tuple(Forest.from_state(fold["state"]["forest"]) for fold in folds)
-        return ForestScorer(self._describe(stages).features, stages.recipe.forest.unit_norm, forests)
+        states, made = [fold["state"] for fold in folds], []
+        for state in states:
+            settings = ForestSettings(**state["settings"])
+            forest = Forest.from_state(state["forest"])
+            made.append(FoldForest(forest, self._features(settings, stages), settings.unit_norm))
+        # One fold's importances are much a matter of chance, so the report shows their mean.
+        alike = [state for state, fold in zip(states, made, strict=True) if fold.features is made[0].features]
+        self._importances = np.mean([state["importances"].numpy() for state in alike], axis=0)
+        return ForestScorer(tuple(made))
 
     def illustrations(self, split: Split, learnt: Learnt, stages: Stages) -> dict[str, Any]:
-        return {"importances": pd.Series(self._importances, self._describe(stages).features.names(split.train[0]))}
+        names = self._features(stages.recipe.forest, stages).names(split.train[0])
+        return {"importances": pd.Series(self._importances, names)}
 
     def methods(self, stages: Stages) -> str:
-        return forest_methods(stages.recipe, self.study, self._describe(stages).features)
+        return forest_methods(stages.recipe, self.study, self._features(stages.recipe.forest, stages))
 
-    def _learn(self, split: Split, described: Described, stages: Stages) -> Learnt:
-        recipe, classes, rows = stages.recipe, self.study.task.classes, described.rows
+    def _learn(self, split: Split, features: ForestFeatures, rows: dict[str, np.ndarray], recipe: Recipe) -> Learnt:
+        classes, settings, folds = self.study.task.classes, recipe.forest, recipe.model.inner_folds
         labels = {
-            case.id: row_classes(described.features.contents(case), classes.index(case.label or ""), len(classes))
+            case.id: row_classes(features.contents(case), classes.index(case.label or ""), len(classes))
             for case in split.train
         }
 
@@ -82,47 +85,49 @@ class ForestLearner:
             table, answers = (np.concatenate([part[case.id] for case in cases]) for part in (rows, labels))
             return grow(table, answers, len(classes) + EXTRA_CLASSES, trees, recipe.seed)
 
-        forest, importances = grown(split.train, recipe.forest.trees)
+        forest, importances = grown(split.train, settings.trees)
         logits = {case.id: case_logits(forest, rows[case.id]) for case in split.val}
-        folds = recipe.model.inner_folds
-        for train, held_out in (
-            inner_folds(split.train, self.study.audit.groups, folds, recipe.seed) if folds > 1 else ()
-        ):
-            inner, _ = grown(train, recipe.forest.trees_inside)
-            logits |= {case.id: case_logits(inner, rows[case.id]) for case in held_out}
-        state = {"forest": forest.state(), "importances": torch.from_numpy(importances)}
+        if folds > 1:
+            for train, held_out in inner_folds(split.train, self.study.audit.groups, folds, recipe.seed):
+                inner, _ = grown(train, settings.trees_inside)
+                logits |= {case.id: case_logits(inner, rows[case.id]) for case in held_out}
+        state = {"forest": forest.state(), "settings": asdict(settings), "importances": torch.from_numpy(importances)}
         return Learnt(state=state, held_out=list(logits), logits=torch.tensor(np.array([*logits.values()])), curves=[])
 
-    def _describe(self, stages: Stages) -> Described:
-        data, model, forest = stages.recipe.data, stages.recipe.model, stages.recipe.forest
-        (modality,) = self.study.preprocessing.modalities
-        radiomics = RadiomicsSettings(
-            modality, forest.bins, data.bias_correction, forest.normalisation, forest.voxel_mm
-        )
-        cnn = CnnSettings(modality, forest.cnn_method, data.plane, data.bias_correction)
-        shaping = (forest.features, radiomics, cnn, model.encoder, model.weights, forest.unit_norm)
-        if self._described and self._described.shaping == shaping:
-            return self._described
-
+    def _features(self, settings: ForestSettings, stages: Stages) -> ForestFeatures:
+        """The same object for the same features."""
+        data, model, (modality,) = stages.recipe.data, stages.recipe.model, self.study.preprocessing.modalities
         features: ForestFeatures
-        if forest.features == "radiomics":
+        if settings.features == "radiomics":
             schemes = Counter(case.mask_scheme or "binary" for case in self.study.cases)
-            features = RadiomicFeatures(radiomics, "binary" if "binary" in schemes else schemes.most_common(1)[0][0])
+            features = RadiomicFeatures(
+                RadiomicsSettings(
+                    modality, settings.bins, data.bias_correction, settings.normalisation, settings.voxel_mm
+                ),
+                "binary" if "binary" in schemes else schemes.most_common(1)[0][0],
+            )
         else:
-            features = CnnFeatures(cnn, ImageNetEncoder(model.encoder, model.weights, str(stages.ranks.device)))
+            self._encoder = self._encoder or ImageNetEncoder(model.encoder, model.weights, str(stages.ranks.device))
+            pictures = CnnSettings(modality, settings.cnn_method, data.plane, data.bias_correction)
+            features = CnnFeatures(pictures, self._encoder)
+        return self._sources.setdefault(features, features)
 
-        def rows_of(case: Case) -> np.ndarray:
+    def _rows(self, features: ForestFeatures, stages: Stages) -> dict[str, np.ndarray]:
+        """Each case's `forest_input`, by ID. The ranks share the work, and the first gets theirs from the cache."""
+        unit_norm, ranks = stages.recipe.forest.unit_norm, stages.ranks
+
+        def rows_of(case: Case) -> tuple[str, np.ndarray]:
             try:
-                return forest_input(features.rows(case), forest.unit_norm)
+                return case.id, forest_input(features.rows(case), unit_norm)
             except InputError as error:
                 raise InputError(f"Case {case.id}: {error}") from error
 
-        # A network spreads each case over the cores itself.
-        own, each = stages.ranks.share(self.study.cases), in_parallel if forest.features == "radiomics" else map
-        found = track(each(rows_of, own), "Computing features", len(own))
-        rows = dict(zip((case.id for case in own), found, strict=True))
-        stages.ranks.wait()
-        if stages.ranks.first:
-            rows |= {case.id: rows_of(case) for case in self.study.cases if case.id not in rows}
-        self._described = Described(shaping, features, rows)
-        return self._described
+        if self._table[0] != (features, unit_norm):
+            own = ranks.share(self.study.cases)
+            # A network spreads each case over the cores itself.
+            found = map(rows_of, own) if isinstance(features, CnnFeatures) else in_parallel(rows_of, own)
+            rows = dict(track(found, "Computing features", len(own)))
+            ranks.wait()
+            rows.update([rows_of(case) for case in self.study.cases if ranks.first and case.id not in rows])
+            self._table = ((features, unit_norm), rows)
+        return self._table[1]

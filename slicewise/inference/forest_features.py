@@ -1,5 +1,6 @@
 """What a forest is told of a case: one row of features, or one row for each of several slices."""
 
+from collections.abc import Hashable
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -11,7 +12,7 @@ from slicewise.imaging.masks import read_mask
 from slicewise.imaging.scan import Scan
 
 
-class ForestFeatures(Protocol):
+class ForestFeatures(Hashable, Protocol):
     """Features of one modality, which the case must have. They are cached by the files' content."""
 
     def rows(self, case: Case) -> np.ndarray:

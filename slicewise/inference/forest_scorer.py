@@ -1,8 +1,9 @@
-"""Scores from one random forest a fold, on features that all folds share."""
+"""Scores from one random forest a fold."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import cache
 from importlib import import_module
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -45,28 +46,44 @@ def case_logits(forest: Forest, rows: np.ndarray) -> np.ndarray:
     return np.log(np.add(shares, SMOOTHING))
 
 
+class FoldForest(NamedTuple):
+    """One fold's forest and what it reads. Folds share their `features`, unless a sweep chose differently for them."""
+
+    forest: Forest
+    features: ForestFeatures
+    unit_norm: bool
+
+
 @dataclass(frozen=True)
 class ForestScorer:
     """See `Scorer`. It reads the case's own files, and has no use for the slices."""
 
-    features: ForestFeatures
-    unit_norm: bool
-    forests: tuple[Forest, ...]
+    folds: tuple[FoldForest, ...]
     has_evidence = False
 
     def score(self, case: Case, slices: Slices) -> Scores:
-        rows = forest_input(self.features.rows(case), self.unit_norm)
-        return Scores(np.array([case_logits(forest, rows) for forest in self.forests]), rows.mean(0))
+        read = cache(lambda features, unit_norm: forest_input(features.rows(case), unit_norm))
+        rows = [read(fold.features, fold.unit_norm) for fold in self.folds]
+        logits = [case_logits(fold.forest, own) for fold, own in zip(self.folds, rows, strict=True)]
+        return Scores(np.array(logits), rows[0].mean(0))
 
     def fold(self, index: int) -> "ForestScorer":
-        return replace(self, forests=(self.forests[index],))
+        return ForestScorer((self.folds[index],))
 
     def state(self) -> dict[str, Any]:
-        forests = [forest.state() for forest in self.forests]
-        return {"kind": "forest", "features": self.features.state(), "unit_norm": self.unit_norm, "forests": forests}
+        distinct = list(dict.fromkeys(fold.features for fold in self.folds))
+        folds = [
+            {"forest": fold.forest.state(), "features": distinct.index(fold.features), "unit_norm": fold.unit_norm}
+            for fold in self.folds
+        ]
+        return {"kind": "forest", "features": [features.state() for features in distinct], "folds": folds}
 
 
 def from_state(state: dict[str, Any], device: str) -> ForestScorer:
     """See `Scorer`."""
-    features = import_module(FEATURES[state["features"]["kind"]]).from_state(state["features"], device)
-    return ForestScorer(features, state["unit_norm"], tuple(map(Forest.from_state, state["forests"])))
+    distinct = [import_module(FEATURES[each["kind"]]).from_state(each, device) for each in state["features"]]
+    folds = [
+        FoldForest(Forest.from_state(fold["forest"]), distinct[fold["features"]], fold["unit_norm"])
+        for fold in state["folds"]
+    ]
+    return ForestScorer(tuple(folds))

@@ -41,7 +41,7 @@ class ImageNetEncoder:
 
     def __call__(self, pictures: np.ndarray) -> np.ndarray:
         # The first blank slice stands for all of them.
-        filled = pictures.any((1, 2))
+        filled = pictures.max(axis=(1, 2)) > 0
         kept, copies = np.unique(np.where(filled, np.arange(len(filled)), filled.argmin()), return_inverse=True)
         return (self._tiled or self._in_batches)(pictures[kept])[copies]
 

@@ -76,7 +76,7 @@ class TiledVgg:
             maps = self._maps(some, some != 0)
             for layer in layers:
                 maps = layer(maps)
-            return maps.rows[maps.index].transpose(0, 3, 1, 2).reshape(len(some), -1)
+            return maps.rows[maps.places].transpose(0, 3, 1, 2).reshape(len(some), -1)
 
         flat = np.concatenate(list(in_parallel(convolve, range(0, len(pictures), SLICES_AT_ONCE))))
         weight, bias = (tensor.numpy() for tensor in self.network.classifier.parameters())

@@ -30,12 +30,12 @@ class Maps(NamedTuple):
 
     Args:
         rows: (n, channels). The first is zeros, for padding.
-        index: (slices, H, W), each pixel's row.
+        places: (slices, H, W), each pixel's row.
         reached: (slices, H, W), where a map may differ from the blank slice's.
     """
 
     rows: np.ndarray
-    index: np.ndarray
+    places: np.ndarray
     reached: np.ndarray
 
     @classmethod
@@ -63,13 +63,13 @@ class TiledConvolution:
         self.blank = self(blank)
 
     def __call__(self, maps: Maps) -> Maps:
-        count, height, width = maps.index.shape
+        count, height, width = maps.places.shape
         margins = ((0, 0), (1, 1 + -height % TILE), (1, 1 + -width % TILE))
         reached = np.pad(maps.reached, margins)
         reached = reached[:, :-2] | reached[:, 1:-1] | reached[:, 2:]
         reached = reached[..., :-2] | reached[..., 1:-1] | reached[..., 2:]
         wanted = _any_in_squares(reached, TILE)  # (slices, tiles down, tiles across)
-        windows = sliding_window_view(np.pad(maps.index, margins), (PATCH, PATCH), (1, 2))
+        windows = sliding_window_view(np.pad(maps.places, margins), (PATCH, PATCH), (1, 2))
         patches = windows[:, ::TILE, ::TILE][wanted].reshape(-1, PATCH**2)
 
         side, known, outputs = TILE // self.shrink, len(self.blank.rows), len(self.bias)
@@ -81,11 +81,11 @@ class TiledConvolution:
         for start in range(0, len(patches), step):
             self._convolve(maps.rows.take(patches[start : start + step].T, axis=0), tiles[start : start + step])
 
-        index = np.zeros((count, wanted.shape[1], side, wanted.shape[2], side), np.int32)
-        index.transpose(0, 1, 3, 2, 4)[wanted] = np.arange(known, len(rows)).reshape(-1, side, side)
+        places = np.zeros((count, wanted.shape[1], side, wanted.shape[2], side), np.int32)
+        places.transpose(0, 1, 3, 2, 4)[wanted] = np.arange(known, len(rows)).reshape(-1, side, side)
         inside = np.s_[:, : height // self.shrink, : width // self.shrink]
-        index = index.reshape(count, wanted.shape[1] * side, -1)[inside]
-        return Maps(rows, np.where(index, index, self.blank.index), _any_in_squares(reached, self.shrink)[inside])
+        places = places.reshape(count, wanted.shape[1] * side, -1)[inside]
+        return Maps(rows, np.where(places, places, self.blank.places), _any_in_squares(reached, self.shrink)[inside])
 
     def _convolve(self, patches: np.ndarray, tiles: np.ndarray) -> None:
         """From (36, n, inputs) into (n, side, side, outputs)."""

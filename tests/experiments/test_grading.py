@@ -11,6 +11,7 @@ import cli
 import slicewise
 from benchmarks.grading import table
 from experiments.learners import forest as learner
+from experiments.sweeps import tuning
 from slicewise.cohorts.demo import write_demo_cohort
 from slicewise.errors import InputError
 from slicewise.inference.cnn_features import CnnFeatures
@@ -150,6 +151,21 @@ def test_no_forest_judges_a_patient_that_it_learned_from(cohort, weights, tmp_pa
     assert len(judged) == sum(splits.split == "train")
     for forest, features in judged:
         assert owner[features.tobytes()] not in {owner[row] for row in learned[forest]}
+
+
+def test_folds_whose_sweeps_chose_differently_keep_their_own_features(cohort, tmp_path, monkeypatch):
+    (tmp_path / "sweep.yaml").write_text("method: grid\nparameters:\n  forest.bins:\n    values: [2, 64]\n")
+    losses = iter([0.1, 0.2, 0.2, 0.1])
+    monkeypatch.setattr(tuning, "held_out_figures", lambda *given: {"val_loss": next(losses), "val_auc": 0.5})
+    monkeypatch.setattr(tuning, "worker_count", lambda *given: 1)
+    common = ["crossval", *RADIOMICS, *root(cohort, tmp_path), "--repeats", 2]
+    assert run(*common, "--sweep", tmp_path / "sweep.yaml", "--out", tmp_path / "swept") == 0
+    assert run(*common, "--out", tmp_path / "plain") == 0
+    swept, plain = (pd.read_csv(tmp_path / name / "predictions.csv") for name in ("swept", "plain"))
+    assert (swept.p_GBM == plain.p_GBM).groupby(swept.fold).all().tolist() == [False, True]
+    case, model = cohort.set_index("case").loc[swept.case.iloc[-1]], slicewise.load(tmp_path / "swept" / "model.ckpt")
+    answer = model.fold(1).predict(case.image_t1ce, mask=case["mask"])
+    assert answer.probabilities["GBM"] == pytest.approx(swept.p_GBM.iloc[-1], abs=1e-6)
 
 
 def test_unusable_masks_are_listed_before_a_run_starts(cohort, weights, tmp_path, capsys):

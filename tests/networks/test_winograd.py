@@ -24,7 +24,7 @@ def test_two_layers_match_torch_on_any_size_and_any_scatter_of_pixels(seed):
         maps, blank = layer(maps), layer.blank
         expected = functional.conv2d(expected, torch.tensor(weight).double(), torch.tensor(bias).double(), padding=1)
         expected = functional.max_pool2d(expected.relu(), 1 + pooled)
-    np.testing.assert_allclose(maps.rows[maps.index], expected.permute(0, 2, 3, 1), atol=1e-4)
+    np.testing.assert_allclose(maps.rows[maps.places], expected.permute(0, 2, 3, 1), atol=1e-4)
 
 
 def test_only_the_tiles_that_a_pixel_reaches_are_computed():
