@@ -51,7 +51,8 @@ class FeatureInputs:
         else:
             versions = [(case, number) for case in cases for number in range(self._views)]
         loaded = [self.one(*version) for version in versions]
-        features = torch.empty(len(loaded), max(len(each) for each in loaded), *loaded[0].shape[1:])
+        # NumPy asks for huge pages, without which filling a large batch takes three times as long.
+        features = torch.from_numpy(np.empty((len(loaded), max(map(len, loaded)), *loaded[0].shape[1:]), np.float32))
         for row, (case, _), each in zip(features, versions, loaded, strict=True):
             row[: len(each)], row[len(each) :] = torch.from_numpy(each), 0
             if rng and self._separable and len(self.slices.modalities) > 1:

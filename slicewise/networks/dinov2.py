@@ -10,7 +10,9 @@ from typing import Any, ClassVar
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import gelu, scaled_dot_product_attention
+from torch.nn.functional import scaled_dot_product_attention
+
+from slicewise.networks.fast_linear import gelu_of
 
 NAME = re.compile(r"vit_(small|base|large)_patch14_(reg4_)?dinov2(\.lvd142m)?")
 WIDTH_AND_DEPTH = {"small": (384, 12), "base": (768, 12), "large": (1024, 24)}
@@ -33,7 +35,8 @@ class Block(nn.Module):
         by_head = self.attn["qkv"](self.norm1(tokens)).unflatten(2, (3, -1, HEAD_WIDTH)).permute(2, 0, 3, 1, 4)
         attended = scaled_dot_product_attention(by_head[0], by_head[1], by_head[2]).transpose(1, 2).flatten(2)
         tokens = torch.addcmul(tokens, self.attn["proj"](attended), self.ls1["gamma"])
-        return torch.addcmul(tokens, self.mlp["fc2"](gelu(self.mlp["fc1"](self.norm2(tokens)))), self.ls2["gamma"])
+        hidden = gelu_of(self.mlp["fc1"], self.norm2(tokens))
+        return torch.addcmul(tokens, self.mlp["fc2"](hidden), self.ls2["gamma"])
 
 
 class StoredDinov2(nn.Module):
