@@ -44,7 +44,9 @@ def main(arguments: list[str] | None = None) -> int:
 
     from experiments.commands import run
     from slicewise.errors import InputError
+    from slicewise.memory import keep_freed_memory
 
+    keep_freed_memory()
     try:
         run(import_module(f"experiments.commands.{name}"), name, rest)
     except (InputError, OSError) as error:

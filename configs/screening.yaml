@@ -8,5 +8,7 @@ data:
 model:
   head: densenet
   finetune: true
+  mirror: true
+  settling: 0.6
 trainer:
   max_epochs: 30

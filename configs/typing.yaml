@@ -5,5 +5,7 @@ data:
 model:
   head: lstm
   finetune: true
+  mirror: true
+  settling: 0.6
 trainer:
   max_epochs: 30

@@ -22,10 +22,14 @@ class BestEpoch(Callback):
 
     All of it travels inside the one checkpoint, so a kill cannot leave the best weights and the last ones at odds.
     With no validation loss, the last epoch counts as the best.
+
+    Args:
+        patience: Epochs with no better validation loss that end training.
+        settling: The share of the epochs that pass before any can be the best.
     """
 
-    def __init__(self, patience: int) -> None:
-        self.patience, self.validated = patience, math.nan
+    def __init__(self, patience: int, settling: float) -> None:
+        self.patience, self.settling, self.validated = patience, settling, math.nan
         self.state: dict[str, Any] = {"curve": [], "weights": None, "loss": math.inf, "epoch": 0}
 
     def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
@@ -39,6 +43,7 @@ class BestEpoch(Callback):
         self.validated = math.nan
         epoch = trainer.current_epoch + 1
         self.state["curve"].append({"epoch": epoch, "train_loss": train, "val_loss": val})
+        val = val if epoch > self.settling * (trainer.max_epochs or 0) else math.nan
         if math.isfinite(train) and (val <= self.state["loss"] or self.state["loss"] == math.inf):
             weights = {name: tensor.detach().cpu().clone() for name, tensor in pl_module.state_dict().items()}
             self.state.update(weights=weights, loss=val if math.isfinite(val) else math.inf, epoch=epoch)

@@ -67,6 +67,7 @@ class Stages:
         module: LightningModule,
         data: LightningDataModule,
         patience: int,
+        settling: float = 0.0,
         **overrides: Any,
     ) -> Curve:
         """Train or resume a module, leave it with its best epoch's weights, and return its learning curve.
@@ -77,9 +78,10 @@ class Stages:
             module: Fresh.
             data: Fresh.
             patience: Epochs with no better validation loss that end it.
+            settling: The share of the epochs that pass before any can be kept.
             overrides: Arguments of the Trainer that this stage sets itself.
         """
-        name, best = f"{stage}, fold {fold}", BestEpoch(patience)
+        name, best = f"{stage}, fold {fold}", BestEpoch(patience, settling)
         callbacks: list[Callback] = [EpochSeed(self.recipe.seed), best]
         if not self.quiet and self.recipe.config.trainer.enable_progress_bar is not False:
             callbacks.append(Progress(f"Training the {stage}"))
@@ -139,6 +141,9 @@ class Stages:
         arguments |= {key: value for key, value in suited.items() if arguments[key] is None}
         if self.ranks.several and arguments["strategy"] in ("auto", "ddp"):
             arguments["strategy"] = "ddp_find_unused_parameters_true"
+        elif not self.ranks.several and self.ranks.fabric.world_size > 1:
+            # The other processes have ended, and would be waited for in vain.
+            arguments |= {"strategy": "auto", "devices": 1, "num_nodes": 1}
         fixed = {
             "callbacks": callbacks,
             "enable_checkpointing": any(isinstance(callback, Checkpoint) for callback in callbacks),

@@ -29,6 +29,8 @@ class ModelSettings:
         weight_decay: The L2 penalty.
         label_smoothing: Of the cross-entropy.
         patience: Stop after this many epochs with no better validation loss.
+        settling: The share of the epochs that pass before any can be kept. On a small validation set, an early epoch
+            often looks best by luck.
         sensitivity: Set the threshold for this sensitivity. Without it, sensitivity and specificity are balanced.
     """
 
@@ -47,6 +49,7 @@ class ModelSettings:
     weight_decay: float = 1e-4
     label_smoothing: float = 0.1
     patience: int = 30
+    settling: float = 0.0
     sensitivity: float | None = None
 
     def __post_init__(self) -> None:
@@ -54,13 +57,15 @@ class ModelSettings:
             require(f"model.{name}", getattr(self, name), low=1)
         for name in ("second_look", "learning_rate", "encoder_learning_rate", "weight_decay"):
             require(f"model.{name}", getattr(self, name), low=0)
-        for name in ("dropout", "label_smoothing"):
+        for name in ("dropout", "label_smoothing", "settling"):
             require(f"model.{name}", getattr(self, name), low=0, high=0.95)
         for depth in self.depths or ():
             require("model.depths", depth, low=1)
         require("model.sensitivity", self.sensitivity, low=0.01, high=0.999)
         if self.second_look and not HEADS[self.head].reads_patches:
             raise InputError(f"The {self.head} head has no patches to crop around. Pass --model.second_look 0.")
+        if self.head == "atlas" and self.finetune:
+            raise InputError("The atlas head compares frozen features. Pass --model.finetune false.")
         if self.finetune_blocks and not (self.finetune and self.encoder != AUTOENCODER):
             raise InputError("--model.finetune_blocks needs --model.finetune true and a timm network as the encoder.")
 

@@ -1,5 +1,5 @@
-# How malignant is a glioma? A frozen DINOv2 encoder finds the evidence, and a second look judges crops around it.
-# Needs no masks.
+# How malignant is a glioma? A frozen DINOv2 encoder finds what is unusual for its place in the head, and a second
+# look judges crops around that. Needs no masks.
 data:
   demo: grades
   classes:
@@ -14,7 +14,7 @@ data:
 model:
   encoder: vit_small_patch14_reg4_dinov2.lvd142m
   depths: [6, 8]
-  head: patches
+  head: atlas
   second_look: 6
   learning_rate: 0.002
 trainer:

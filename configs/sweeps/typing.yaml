@@ -24,6 +24,8 @@ command:
   - --data.batch_size=32
   - --data.copies=4
   - --model.finetune=false
+  - --model.mirror=false
+  - --model.settling=0
   - --model.inner_folds=3
   - --trainer.max_epochs=15
   - --trainer.check_val_every_n_epoch=3

@@ -1,5 +1,6 @@
 """Train a head, on a frozen encoder's features or together with the encoder."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -56,15 +57,19 @@ def train_together(
 def _train(
     stage: str, split: Split, module: SequenceClassifier, data: SequenceDataModule, stages: Stages, **overrides: Any
 ) -> dict[str, Any]:
-    device, training = stages.ranks.device, data.roles.training
+    device, training, settings = stages.ranks.device, data.roles.training, stages.recipe.model
+
+    def sample() -> Iterator[torch.Tensor]:
+        for batch in data.plain_batches(training[:: 1 + len(training) // STANDARDISING_CASES]):
+            yield module.features(move_data_to_device(batch, device))
+
     with torch.no_grad():
         module.to(device).eval()
-        rows = []
-        for batch in data.plain_batches(training[:: 1 + len(training) // STANDARDISING_CASES]):
-            features = module.features(move_data_to_device(batch, device)).flatten(0, 3)
-            rows.append(features[np.random.default_rng(0).permutation(len(features))[:STANDARDISING_ROWS]])
+        batches = (features.flatten(0, 3) for features in sample())
+        rows = [each[np.random.default_rng(0).permutation(len(each))[:STANDARDISING_ROWS]] for each in batches]
         module.readout.standardise_by(torch.cat(rows))
-    curve = stages.train(stage, split.fold, module.train(), data, stages.recipe.model.patience, **overrides)
+        module.readout.head.survey(lambda: map(module.readout.standardised, sample()))
+    curve = stages.train(stage, split.fold, module.train(), data, settings.patience, settings.settling, **overrides)
     with torch.no_grad():
         module.to(device).eval()
         batches = (move_data_to_device(batch, device) for batch in data.plain_batches(data.roles.held_out))

@@ -156,7 +156,7 @@ class NetworkLearner:
         modalities, dropout = self.study.preprocessing.modalities, stages.recipe.data.modality_dropout
         slices = SliceInputs(crops, modalities, None, dropout, built.mirror)
         torch.manual_seed(stages.recipe.seed)
-        readout = Readout(classifier.architecture, classifier.encoder)
+        readout = Readout(built.of_second_look, classifier.encoder)
         return train_frozen("second look", split, readout, feature_inputs(classifier, slices, 0, stages), roles, stages)
 
     @cached_property

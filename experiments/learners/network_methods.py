@@ -10,6 +10,7 @@ HEADS = {
     "lstm": "an LSTM (128 units) over the slices' codes, classified from its last state",
     "densenet": "a second DenseNet on the slices' codes, stacked into an image",
     "patches": "a score for every patch in its neighbours' context, with the mean of the top few as the scan's",
+    "atlas": "a linear layer on the patches least like the training scans' mean features at the same place",
 }
 SINGLE_IMAGE = {"rnn": "19 zero images", "lstm": "19 zero images", "densenet": "19 copies of itself"}
 NORMALISATIONS = {"median": "median tissue", "percentile": "99th percentile", "whitestripe": "white stripe"}

@@ -149,7 +149,7 @@ def assemble(folds: Sequence[dict[str, Any]], encoders: Sequence[Encoder], devic
         classifier.readout.load_state_dict(fold["readout"])
         second = None
         if fold["second"]:
-            second = Readout(architecture, encoder).to(device).eval()
+            second = Readout(architecture.of_second_look, encoder).to(device).eval()
             second.load_state_dict(fold["second"])
         source = sources.setdefault((encoder, architecture.head), FrozenFeatures(classifier))
         networks.append(FoldNetwork(classifier.to(device).eval(), source, second))

@@ -1,6 +1,6 @@
 """An encoder and a head: from a case's slices to its logits."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import torch
@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from torch.nn.functional import adaptive_avg_pool2d
 
 from slicewise.networks.autoencoder import DenseEncoder
+from slicewise.networks.fast_linear import use_fast_linear
 from slicewise.networks.heads import HEADS, HeadName
 from slicewise.networks.heads.base import SEQUENCE_OF_ONE_IMAGE, HeadShape, Verdict
 from slicewise.networks.pretrained import PretrainedEncoder
@@ -55,6 +56,11 @@ class Architecture:
         """Whether the encoder is a timm network."""
         return self.encoder != AUTOENCODER
 
+    @property
+    def of_second_look(self) -> "Architecture":
+        """Crops have no place in an atlas, so a patch head judges them."""
+        return replace(self, head="patches")
+
     def new_encoder(self, weights: Path | bool = False, stored: bool = False) -> Encoder:
         """A fresh encoder. A timm network gets its `weights`, as in `timm_network`."""
         if not self.pretrained:
@@ -78,11 +84,11 @@ class Readout(nn.Module):
         super().__init__()
         kind = HEADS[architecture.head]
         self.width = encoder.map_width if kind.reads_patches else encoder.code_width
-        self.head = kind(
-            HeadShape(
-                self.width, architecture.classes, architecture.members, architecture.max_slices, architecture.dropout
-            )
-        )
+        built = architecture
+        grid = encoder.grid(built.size)
+        self.head = kind(HeadShape(self.width, grid, built.classes, built.members, built.max_slices, built.dropout))
+        if kind.reads_patches:
+            use_fast_linear(self.head)
         self.register_buffer("shift", torch.zeros(self.width))
         self.register_buffer("scale", torch.ones(self.width))
 

@@ -88,7 +88,8 @@ class PretrainedEncoder(nn.Module):
         use_fast_linear(self)
         self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
         with torch.no_grad():
-            self.map_width = self.code_width = self.eval()(torch.zeros(1, modalities, *size)).shape[1]
+            _, self.map_width, *self._grid = self.eval()(torch.zeros(1, modalities, *size)).shape
+        self.code_width = self.map_width
 
     def forward(self, pixels: Tensor) -> Tensor:
         """(N, modalities, H, W) to (N, map_width, h, w)."""
@@ -97,6 +98,10 @@ class PretrainedEncoder(nn.Module):
         # An absent modality's features are zeros, so that hiding one in training needs no second pass.
         present = (pixels.amax((2, 3)) > 0).to(maps.dtype)[..., None, None, None]
         return self.evidence_layer((maps.unflatten(0, (-1, pixels.shape[1])) * present).flatten(1, 2))
+
+    def grid(self, size: tuple[int, int]) -> tuple[int, int]:
+        """The rows and columns of the maps of a slice, whose size is the one that it was built for."""
+        return self._grid[0], self._grid[1]
 
     def code(self, maps: Tensor) -> Tensor:
         """(N, code_width)."""

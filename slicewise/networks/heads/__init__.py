@@ -2,15 +2,17 @@
 
 from typing import Literal
 
+from slicewise.networks.heads.atlas import AtlasHead
 from slicewise.networks.heads.base import Head
 from slicewise.networks.heads.dense import DenseNetHead
 from slicewise.networks.heads.patches import PatchHead
 from slicewise.networks.heads.recurrent import LSTMHead, RNNHead
 
-HeadName = Literal["rnn", "lstm", "densenet", "patches"]
+HeadName = Literal["rnn", "lstm", "densenet", "patches", "atlas"]
 HEADS: dict[str, type[Head]] = {
     "rnn": RNNHead,
     "lstm": LSTMHead,
     "densenet": DenseNetHead,
     "patches": PatchHead,
+    "atlas": AtlasHead,
 }

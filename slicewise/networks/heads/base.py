@@ -1,6 +1,6 @@
 """What every head takes and gives."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import ClassVar, NamedTuple
 
@@ -17,6 +17,7 @@ class HeadShape:
 
     Args:
         width: Features a slice or patch.
+        grid: Rows and columns of a slice's patches.
         classes: How many.
         members: Independent copies of the head, which are trained side by side on different patients.
         max_slices: The longest sequence that preprocessing gives.
@@ -24,6 +25,7 @@ class HeadShape:
     """
 
     width: int
+    grid: tuple[int, int]
     classes: int
     members: int
     max_slices: int
@@ -63,6 +65,9 @@ class Head(nn.Module):
     reads_patches: ClassVar[bool] = False
     leading_zeros: ClassVar[bool] = False
     progress: float = 1.0
+
+    def survey(self, batches: Callable[[], Iterable[tuple[Tensor, Tensor]]]) -> None:
+        """Learn what needs no labels from a sample of the training cases, before training."""
 
 
 class SequenceHead(Head):

@@ -1,0 +1,86 @@
+"""The atlas head: attend to the patches that are unlike those at the same place in other heads.
+
+Where every class has a tumour, labels cannot say where it is. What is usual at each place can, with no labels at all.
+"""
+
+from collections.abc import Callable, Iterable
+from itertools import product
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import conv3d, normalize, pad
+
+from slicewise.networks.heads.base import Head, HeadShape, Verdict
+from slicewise.networks.heads.patches import ABSENT
+
+# Patches are compared along this many principal components.
+COMPONENTS = 96
+# Attention grows e-fold with this many standard deviations of strangeness.
+TEMPERATURE = 0.5
+
+
+class AtlasHead(Head):
+    """A linear layer on the attention-weighted mean of the patches. Its evidence is that attention, for any class."""
+
+    reads_patches = True
+
+    def __init__(self, shape: HeadShape) -> None:
+        super().__init__()
+        components = min(COMPONENTS, shape.width)
+        self.basis = nn.Parameter(torch.eye(shape.width, components), requires_grad=False)
+        self.atlas = nn.Parameter(torch.zeros(shape.max_slices, *shape.grid, components), requires_grad=False)
+        self.members, self.dropout = shape.members, nn.Dropout(shape.dropout)
+        self.output = nn.Linear(shape.width, shape.members * shape.classes)
+        with torch.no_grad():
+            self.output.weight /= 10
+
+    def survey(self, batches: Callable[[], Iterable[tuple[Tensor, Tensor]]]) -> None:
+        scatter = torch.stack([features[real].T @ features[real] for features, real in batches()]).sum(0)
+        self.basis.copy_(torch.linalg.eigh(scatter).eigenvectors[:, -self.basis.shape[1] :])
+        total = torch.zeros_like(self.atlas)
+        for features, real in batches():
+            for directions, own in zip(self._directions(features), real, strict=True):
+                # Each row of the atlas takes the slice at the same height in this head.
+                length = int(_lengths(own[None]))
+                total += directions[(2 * torch.arange(len(total)) + 1) * length // (2 * len(total))]
+        self.atlas.copy_(normalize(total, dim=3))
+
+    def forward(self, features: Tensor, real: Tensor) -> Verdict:
+        relevance = self._strangeness(features.detach(), real) / TEMPERATURE
+        attention = relevance.masked_fill(~real, ABSENT).flatten(1).softmax(1)
+        pooled = (attention[:, None] @ features.flatten(1, 3))[:, 0]
+        logits = self.output(self.dropout(pooled)).unflatten(1, (self.members, -1))
+        return Verdict(logits, pooled, relevance[..., None, None].expand(-1, -1, -1, -1, *logits.shape[1:]))
+
+    def _directions(self, features: Tensor) -> Tensor:
+        return normalize((features @ self.basis).float(), dim=4)
+
+    def _strangeness(self, features: Tensor, real: Tensor) -> Tensor:
+        """(cases, slices, h, w), standardised within each case."""
+        rows, (height, width) = len(self.atlas), self.atlas.shape[1:3]
+        places = 2 * torch.arange(features.shape[1], device=real.device) + 1
+        levels = (places * rows // (2 * _lengths(real)[:, None])).clamp(max=rows - 1)
+        # Heads differ in shape, so a patch may match its place or any of the 26 around it.
+        directions, padded, likeness = self._directions(features), pad(self.atlas, (0, 0, 1, 1, 1, 1, 1, 1)), []
+        for step in range(3):
+            planes = padded[levels + step]
+            for row, column in product(range(3), repeat=2):
+                likeness.append((directions * planes[:, :, row : row + height, column : column + width]).sum(4))
+        # Air counts as usual, which keeps the head's rim from standing out once neighbours are blended.
+        side = torch.tensor([0.25, 0.5, 0.25], device=real.device)
+        kernel = side[:, None, None] * side[:, None] * side
+        odd = _standardised(-torch.stack(likeness).amax(0), real)
+        return _standardised(conv3d(odd[:, None], kernel[None, None], padding=1)[:, 0].float(), real)
+
+
+def _lengths(real: Tensor) -> Tensor:
+    """Each case's number of slices, up to its last with tissue, which a batch's padding cannot change."""
+    numbers = torch.arange(real.shape[1], device=real.device) + 1
+    return ((real.flatten(2).sum(2) > 0) * numbers).amax(1).clamp(min=1)
+
+
+def _standardised(values: Tensor, real: Tensor) -> Tensor:
+    """With mean 0 and variance 1 over each case's real patches, and 0 elsewhere."""
+    weights = real / real.sum((1, 2, 3), keepdim=True).clamp(min=1)
+    centred = (values - (values * weights).sum((1, 2, 3), keepdim=True)) * real
+    return centred / ((centred.square() * weights).sum((1, 2, 3), keepdim=True) + 1e-8).sqrt()
