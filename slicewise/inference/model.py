@@ -102,15 +102,15 @@ class Model:
                 known = ", ".join(self.preprocessing.modalities)
                 raise InputError(f"The model has no modality '{min(unknown)}'. It reads {known}.")
         else:
-            case, *others = self.cases_in(Path(scan))
+            case, *others = self.cases_in(scan)
             if others:
                 raise InputError(f"{scan} holds {len(others) + 1} cases. Use `predict_cases(model.cases_in(path))`.")
         case = replace(case, mask=Path(mask) if mask else case.mask, mask_scheme=mask_scheme or case.mask_scheme)
         return self._answer(case, *self._read(case), evidence)
 
-    def cases_in(self, path: Path) -> tuple[Case, ...]:
+    def cases_in(self, path: str | Path) -> tuple[Case, ...]:
         """The cases that a scan, a case's folder, a manifest or a cohort's folder stands for."""
-        return open_inputs(path, self.preprocessing.modalities, volumes=self.preprocessing.max_slices > 1).cases
+        return open_inputs(Path(path), self.preprocessing.modalities, volumes=self.preprocessing.max_slices > 1).cases
 
     def predict_cases(self, cases: Sequence[Case], *, evidence: bool = False) -> Iterator[Prediction]:
         """Predict in order, reading ahead. A bad case gets an `error`, and the rest go on."""
