@@ -35,7 +35,7 @@ QUIET_CLIENT = {"WANDB_ERROR_REPORTING": "false", "WANDB_DOCKER": ""}
 # Of the settings that are text, only these are sent: the others may be paths, labels or column names.
 PLAIN_TEXT = (
     "method", "data.plane", "data.normalisation", "model.encoder", "model.head",
-    "trainer.accelerator", "trainer.precision",
+    "forest.features", "forest.normalisation", "trainer.accelerator", "trainer.precision",
 )  # fmt: skip
 
 

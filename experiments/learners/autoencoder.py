@@ -129,14 +129,15 @@ def _key(study: Study, split: Split, stages: Stages) -> str:
     recipe = stages.recipe
     cases = [[study.key(case) for case in part] for part in (split.train, split.val)]
     trainer = [str(recipe.config.trainer[name]) for name in SHAPING]
-    hardware = [str(stages.half), stages.ranks.fabric.world_size]
     settings = asdict(replace(recipe.autoencoder, weights=None, epochs=_epochs(recipe)))
-    return cache_key(cases, settings, recipe.data.augment, recipe.seed, trainer, hardware)
+    return cache_key(cases, settings, recipe.data.augment, recipe.seed, trainer)
 
 
 def _reused(study: Study, split: Split, stages: Stages) -> dict[str, Any]:
     """From the cache, where it is put on first use."""
-    name, trained = f"{_key(study, split, stages)}.pt", None
+    # A run that resumes on other hardware keeps its own autoencoder, so only the cache's key covers that.
+    hardware = [str(stages.half), stages.ranks.fabric.world_size]
+    name, trained = f"{cache_key(_key(study, split, stages), hardware)}.pt", None
     with suppress(OSError, RuntimeError, EOFError):
         trained = torch.load(entry_path("autoencoders", name), weights_only=True)
     if trained := stages.ranks.agreed(trained):

@@ -16,12 +16,14 @@ from lightning_modules.sequence_classifier import calibrated_loss
 from slicewise.cohorts.splits import Split
 from slicewise.errors import InputError
 from slicewise.inference.calibration import fit_calibration
+from slicewise.networks.classifier import AUTOENCODER
 from slicewise.networks.heads import HEADS
 
 # The first pattern that a setting matches says why it cannot vary, or with "" that it can.
 FIXED = {
     ("data.batch_size", "data.augment", "data.copies", "data.modality_dropout"): "",
     ("data.*", "model.encoder", "*.weights"): "all trials share one cohort, split, preprocessing and encoder",
+    ("forest.features", "forest.cnn_method"): "it decides which cases' masks will do, and all trials share one cohort",
     ("model.finetune", "*.inner_folds"): "it changes which cases are held out, so the losses would not compare",
     ("*.sensitivity",): "it sets the threshold, which the loss does not depend on",
     ("trainer.max_*", "trainer.min_*", "trainer.gradient_clip_*", "trainer.accumulate_grad_batches"): "",
@@ -51,6 +53,8 @@ def plan_trials(recipe: Recipe, ensemble: bool) -> list[Trial]:
             raise InputError(f"The sweep varies {key}, which is no setting. `slicewise fit --help` lists them.")
         if reason := next(why for patterns, why in FIXED.items() if any(fnmatch(key, each) for each in patterns)):
             raise InputError(f"{key} cannot be swept: {reason}. Give each value a run of its own, and `compare` them.")
+        if not _has_use_for(recipe, key):
+            raise InputError(f"The sweep varies {key}, which this recipe does not use. Take it out of the sweep.")
     plain, trials = recipe.changed({"sweep": None}), []
     for point in planned:
         try:
@@ -65,6 +69,17 @@ def plan_trials(recipe: Recipe, ensemble: bool) -> list[Trial]:
             "patches and the others. Give each value a run of its own, and `compare` them."
         )
     return trials
+
+
+def trains_autoencoder(recipe: Recipe) -> bool:
+    """Whether a classifier's recipe begins by training one."""
+    return recipe.method == "network" and recipe.model.encoder == AUTOENCODER and not recipe.autoencoder.weights
+
+
+def _has_use_for(recipe: Recipe, key: str) -> bool:
+    if key.startswith("autoencoder."):
+        return trains_autoencoder(recipe)
+    return key.startswith("forest.") == (recipe.method == "forest")
 
 
 def described(point: Point) -> str:

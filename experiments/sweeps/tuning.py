@@ -15,7 +15,7 @@ from experiments.learners.autoencoder import obtain_autoencoder
 from experiments.run_folder import CONFIG
 from experiments.stages import Diverged, Stages, stored
 from experiments.study import Study
-from experiments.sweeps.trials import Trial, attempt, described, held_out_figures
+from experiments.sweeps.trials import Trial, attempt, described, held_out_figures, trains_autoencoder
 from experiments.sweeps.workers import NewLearner, in_workers, worker_count
 from slicewise.atomic import replacing
 from slicewise.cohorts.names import counted
@@ -23,7 +23,6 @@ from slicewise.cohorts.splits import Split
 from slicewise.cohorts.tables import write_table
 from slicewise.console import say, track
 from slicewise.imaging.cache import cache_key
-from slicewise.networks.classifier import AUTOENCODER
 
 TRIALS, BEST = "trials.csv", "best.yaml"
 SHOWN = 5
@@ -104,8 +103,7 @@ class Tuner:
     ) -> Generator[Learnt | None, None, None]:
         first = self.trials[0]
         own_autoencoders = any(key.startswith("autoencoder.") for key in first.point)
-        shared = first.recipe.method == "network" and first.recipe.model.encoder == AUTOENCODER and not own_autoencoders
-        if shared and done < len(self.trials):
+        if trains_autoencoder(first.recipe) and not own_autoencoders and done < len(self.trials):
             # Trained outside the trials, it shows its progress and resumes.
             obtain_autoencoder(self.study, split, replace(stages, recipe=first.recipe))
         workers = 1 if own_autoencoders else worker_count(self.trials, stages.ranks)

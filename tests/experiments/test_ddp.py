@@ -107,6 +107,13 @@ def test_an_error_in_the_second_process_ends_both_with_one_message(job):
     assert "Traceback" not in job.err
 
 
+def test_one_process_resumes_with_the_autoencoder_that_two_trained(job, tmp_path, capsys):
+    last = job.folder / "broken/checkpoints/last.ckpt"
+    assert call("fit", "--ckpt_path", last, "--trainer.devices=1", "--trainer.callbacks=[]", "--out", tmp_path) == 0
+    said = capsys.readouterr().out
+    assert "Resuming the head" in said and "Trained the autoencoder" not in said
+
+
 def test_two_slurm_nodes_resume_and_end_together_on_an_error_in_the_first(job):
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = str(free.getsockname()[1])

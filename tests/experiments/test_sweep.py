@@ -13,6 +13,7 @@ from experiments.parsing import parse_recipe
 from experiments.sweeps.files import with_sweep
 from experiments.sweeps.space import points
 from experiments.sweeps.trials import plan_trials
+from slicewise.cohorts.demo import write_demo_cohort
 from tests.experiments.driving import QUICK, call, edited, table
 
 RATES = {"model.learning_rate": {"values": [1e38, 1e-5, 0.03]}}
@@ -146,6 +147,15 @@ def test_trials_in_other_processes_rank_as_they_do_here(run, phantoms, tmp_path,
     assert list(theirs) == pytest.approx(list(ours), abs=1e-3)
 
 
+def test_a_forests_settings_can_be_swept(tmp_path):
+    manifest = write_demo_cohort(tmp_path / "grades", "grades", patients=12)
+    command = ["fit", "--config=grading-radiomics.yaml", "--data.bias_correction=false", "--model.inner_folds=2"]
+    file = sweep_file(tmp_path, {"forest.trees": {"values": [1, 9]}}, command=command)
+    assert call("sweep", file, "--data.root", manifest, "--out", tmp_path / "run", "--report=false") == 0
+    trials, best = table(tmp_path / "run/trials.csv"), yaml.safe_load((tmp_path / "run/best.yaml").read_text())
+    assert trials.val_loss[0] < trials.val_loss[1] and best["forest"]["trees"] == trials["forest.trees"][0]
+
+
 def test_a_sweep_whose_trials_all_diverge_says_so(phantoms, tmp_path, capsys):
     assert sweep(sweep_file(tmp_path, {"model.learning_rate": {"values": [1e38]}}), phantoms, tmp_path / "run") == 1
     assert "Every trial diverged" in capsys.readouterr().err
@@ -201,6 +211,7 @@ def test_random_points_follow_their_distributions_and_the_seed():
         ({"parameters": {"model.dropout": {"values": [0, 7]}}}, "trial with model.dropout 7 cannot run"),
         ({"parameters": {"model.dropout": {"values": ["much"]}}}, "trial with model.dropout much cannot run"),
         ({"parameters": {"dropout": {"values": [0]}}}, "dropout, which is no setting"),
+        ({"parameters": {"forest.trees": {"values": [5]}}}, "forest.trees, which this recipe does not use"),
         ({"parameters": {name: {"min": 1, "max": 1000} for name in "abcd"}}, "2000 is the most"),
         *(
             ({"parameters": {name: {"values": [1, 2]}}}, f"{name} cannot be swept")

@@ -122,7 +122,7 @@ def test_a_missing_package_is_named_before_any_work(tmp_path, monkeypatch, capsy
 
 
 def agent_command(name, values, run_id, monkeypatch):
-    """Have the agent's own code build a trial's command line and environment, from the file as `wandb sweep` reads it."""
+    """Have the agent's own code build a trial's command and environment, from the file as W&B reads it."""
     from wandb import wandb_agent
     from wandb.sdk.launch.sweeps.utils import load_sweep_config
 
