@@ -39,8 +39,8 @@ def train_frozen(
         inputs.encode(cases, copies=copies)
     module = SequenceClassifier(readout, recipe.model, roles.counts)
     data = SequenceDataModule(roles, inputs, Loading(recipe.seed, recipe.data.batch_size, 0))
-    # A head is too small to gain from mixed precision on a CPU.
-    plain = ranks.device.type == "cpu" and recipe.config.trainer.precision is None
+    # A head on the slices' codes is too small to gain from mixed precision on a CPU.
+    plain = ranks.device.type == "cpu" and recipe.config.trainer.precision is None and not readout.head.reads_patches
     return _train(stage, split, module, data, stages, **({"precision": "32-true"} if plain else {}))
 
 
