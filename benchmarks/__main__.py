@@ -19,7 +19,8 @@ def main() -> None:
     parser.add_argument("--sweep_trials", type=int, help="only so many of the grid's points")
     for peer in ("pyradiomics", "pictologics"):
         parser.add_argument(f"--{peer}", type=Path, help="the Python of its environment, for the radiomics rows")
-    flags, measured = vars(parser.parse_args()) | {"cores": CORES}, []
+    parser.set_defaults(cores=CORES)
+    flags, measured = vars(parser.parse_args()), []
     for name in flags["only"]:
         if name == "radiomics" and not (flags["pyradiomics"] and flags["pictologics"]):
             print("Skipped radiomics, which needs --pyradiomics and --pictologics.")

@@ -40,7 +40,7 @@ def main(manifest: str, predictions: str, folds: str, epochs: str) -> None:
     volumes = torch.stack([cached[index].as_tensor() for index in range(len(files))])
     labels = torch.tensor((cases["label"] == "tumour").to_numpy()).long()
 
-    start, scores = perf_counter(), {}
+    start, scores = perf_counter(), dict[str, float]()
     for fold in sorted(set(cases["fold"]))[: int(folds)]:
         tested = torch.tensor((cases["fold"] == fold).to_numpy())
         network = trained(volumes[~tested], labels[~tested], int(epochs))

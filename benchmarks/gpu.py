@@ -1,4 +1,4 @@
-"""python -m benchmarks.gpu DATA: the GPU tests, training and features beside eager float32, and the paper's workload."""
+"""python -m benchmarks.gpu DATA: GPU tests, training and features beside eager float32, and the paper's workload."""
 
 import subprocess
 import sys

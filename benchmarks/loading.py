@@ -30,10 +30,10 @@ def _monai(files: list[Path], folder: Path) -> tuple[Measured, Measured]:
     plain = loader(Dataset(names, transforms.Compose(preprocessing(shape))), 1)
     cold = so_far(seconds(lambda: list(plain)) / len(files))
 
-    ranges = {"rotate_range": (0, 0, ROTATION), "translate_range": (SHIFT * SIDE,) * 2, "scale_range": (SCALING,) * 2}
+    turn, shift, scale = (0, 0, ROTATION), (SHIFT * SIDE,) * 2, (SCALING,) * 2
     augmentation = [
         transforms.RandFlip(0.5, 0),
-        transforms.RandAffine(1, **ranges, spatial_size=shape, padding_mode="zeros", cache_grid=True),
+        transforms.RandAffine(1, turn, None, shift, scale, spatial_size=shape, padding_mode="zeros", cache_grid=True),
         transforms.RandScaleIntensity(GAIN, 1),
     ]
     cached = PersistentDataset(names, transforms.Compose(preprocessing(shape) + augmentation), folder / "monai")

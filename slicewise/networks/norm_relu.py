@@ -138,7 +138,7 @@ class _NormReLU(torch.autograd.Function):
         total, along = rows.summed(_slope_sums, values, slopes, *affine)
         tilt = scale * precision * along / rows.pixels
         corrections = rows.spread(tilt, scale * total / rows.pixels - tilt * mean)
-        _pass_back(values, slopes, affine[0], affine[1], *corrections, rows.of(out))
+        _pass_back(values, slopes, affine[0], affine[1], corrections[0], corrections[1], rows.of(out))
         return out, torch.from_numpy(along * np.sqrt(precision)).float(), torch.from_numpy(total).float(), None
 
 

@@ -21,6 +21,7 @@ from slicewise.inference.model import Model
 from slicewise.inference.model_file import write_model_file
 from slicewise.inference.network_scorer import NetworkScorer, assemble
 from slicewise.networks.classifier import Architecture, Classifier
+from slicewise.networks.heads.atlas import AtlasHead
 
 BASE = Architecture("autoencoder", (), 2, "lstm", 1, 3, modalities=2, size=(88, 40), max_slices=8)
 VIT = {"encoder": "vit_small_patch14_reg4_dinov2", "depths": (1,), "size": (56, 42), "head": "patches"}
@@ -33,6 +34,8 @@ KINDS = {
     "2D densenet": {"head": "densenet", "max_slices": 1},
     "transformer with a second look": VIT | {"mirror": True, "second_look": 2, "members": 2},
     "2D transformer with a second look": VIT | {"max_slices": 1, "second_look": 2, "classes": 2},
+    "atlas with a second look": VIT | {"head": "atlas", "second_look": 2, "members": 2},
+    "2D atlas": VIT | {"head": "atlas", "max_slices": 1, "mirror": True},
     "timm transformer": VIT | {"encoder": "vit_tiny_patch16_224", "size": (48, 32), "head": "lstm"},
     "resnet at two depths": {"encoder": "resnet10t", "depths": (2, 3), "size": (64, 32), "head": "patches"},
 }
@@ -45,17 +48,23 @@ def untrained(folds=1, **changes):
     encoder = built.new_encoder(stored=True)
     pixels = torch.rand(12, 2, *built.size) * torch.rand(12, 2, 1, 1)
 
-    def readout():
-        classifier = Classifier(built, encoder).train()
+    def readout(architecture):
+        classifier = Classifier(architecture, encoder).train()
         for layer in classifier.modules():
             if isinstance(layer, torch.nn.BatchNorm1d | torch.nn.BatchNorm2d):
                 layer.momentum = 1.0
+            if isinstance(layer, AtlasHead):
+                layer.atlas.normal_()
         with torch.no_grad():
             classifier(pixels, [1] * 12 if built.max_slices == 1 else [2] * 6)
         return classifier.readout.state_dict()
 
     states = [
-        {"architecture": vars(built), "readout": readout(), "second": readout() if built.second_look else None}
+        {
+            "architecture": vars(built),
+            "readout": readout(built),
+            "second": readout(built.of_second_look) if built.second_look else None,
+        }
         for _ in range(folds)
     ]
     scorer = NetworkScorer(assemble(states, [encoder] * folds, "cpu"))
@@ -98,7 +107,7 @@ def test_folds_that_share_an_encoder_store_it_and_run_it_once():
 
 def test_a_graph_that_fixed_the_traced_length_is_refused():
     model = untrained(**VIT)
-    model.scorer.folds[0].classifier.encoder.register_forward_hook(lambda _, __, maps: maps * int(len(maps)) ** 3 + 1)
+    model.scorer.folds[0].classifier.encoder.register_forward_hook(lambda _, __, maps: maps * len(maps) ** 3 + 1)
     with pytest.raises(InputError, match="other scores than PyTorch"):
         to_onnx(model)
 
