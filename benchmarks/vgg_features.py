@@ -1,22 +1,19 @@
 """VGG-11's features of a whole scan, beside the paper's slice-by-slice torchvision loop. Linux only.
 
-python -m benchmarks.vgg_features DATA [--cores 1]
+python -m benchmarks.vgg_features DATA
 
 The weights are random, which changes neither side's speed and needs no download.
 """
 
-import os
+import sys
 from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
-from multiprocessing import get_context
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from time import perf_counter
-from typing import Any
 
 import numpy as np
 import torch
 
+from benchmarks.measuring import CORES, Measured, Row, apart, brats_files, row, scratch, so_far, table
 from slicewise.imaging.orientation import canonical
 from slicewise.imaging.readers import read_scan
 from slicewise.imaging.slicing import in_view
@@ -25,26 +22,16 @@ from slicewise.imaging.slicing import in_view
 Encode = Callable[[np.ndarray], np.ndarray]
 
 
-def rows(data: Path, cores: int = 1) -> list[dict[str, Any]]:
-    """One row: `path`, `peer`, `peer_seconds`, `our_seconds`, peak `peer_mb` and `our_mb`, and `least_cosine`.
-
-    Args:
-        data: A folder that holds BraTS cases. The first one's T1ce is used.
-        cores: How many each side may use.
-    """
-    from torchvision.models import vgg11
-
-    scan, found = min(data.rglob("*_t1ce.nii*")), {}
-    with TemporaryDirectory() as folder:
-        torch.manual_seed(0)
-        torch.save(vgg11().state_dict(), weights := Path(folder) / "vgg11.pth")
-        for name, side in (("peer", paper_loop), ("our", slicewise_side)):
-            with ProcessPoolExecutor(1, get_context("spawn")) as pool:
-                found[name] = pool.submit(_measure, side, weights, scan, cores).result()
-    theirs, ours = (torch.from_numpy(found[name].pop("features")).double() for name in ("peer", "our"))
-    row = {"path": f"VGG-11 features of {len(ours)} slices", "peer": "torchvision, slice by slice"}
-    row |= {f"{name}_{measure}": value for name in found for measure, value in found[name].items()}
-    return [row | {"least_cosine": float(torch.cosine_similarity(theirs, ours).min())}]
+def rows(data: Path) -> list[Row]:
+    """One row, for the first T1ce scan in the data folder's `brats`, with both sides on every core."""
+    scan = brats_files(data)[0]
+    with scratch() as folder:
+        apart(_write_weights, weights := folder / "vgg11.pth")
+        (theirs, plain), (ours, fast) = (apart(_measure, side, weights, scan) for side in (paper_loop, slicewise_side))
+    cosine = torch.cosine_similarity(torch.tensor(plain).double(), torch.tensor(fast).double()).min()
+    error = np.abs(fast - plain).max() / plain.max()
+    note = f"the least cosine of {len(fast)} slices is {cosine:.6f}, and the largest relative error {error:.0e}."
+    return [row("VGG-11 features of a whole scan", "torchvision, slice by slice", theirs, ours, note)]
 
 
 def paper_loop(weights: Path) -> Encode:
@@ -76,20 +63,20 @@ def slicewise_side(weights: Path) -> Encode:
     return lambda voxels: encoder(pictures(voxels, voxels, 4, 224))
 
 
-def _measure(side: Callable[[Path], Encode], weights: Path, scan: Path, cores: int) -> dict[str, Any]:
-    os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:cores])
-    torch.set_num_threads(cores)
+def _write_weights(path: Path) -> None:
+    from torchvision.models import vgg11
+
+    torch.manual_seed(0)
+    torch.save(vgg11().state_dict(), path)
+
+
+def _measure(side: Callable[[Path], Encode], weights: Path, scan: Path) -> tuple[Measured, np.ndarray]:
+    torch.set_num_threads(CORES)
     encode, voxels = side(weights), in_view(canonical(read_scan(scan)), "axial").voxels
     start = perf_counter()
     features = encode(voxels)
-    seconds = perf_counter() - start
-    kilobytes = int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0])
-    return {"features": features, "seconds": seconds, "mb": kilobytes / 1024}
+    return so_far(perf_counter() - start), features
 
 
 if __name__ == "__main__":
-    from jsonargparse import auto_cli
-
-    for row in auto_cli(rows):
-        print(*(f"{key}: {value}" for key, value in row.items()), sep="\n")
-        print(f"ratio: {row['peer_seconds'] / row['our_seconds']:.1f}x")
+    print(table(rows(Path(sys.argv[1]))))
