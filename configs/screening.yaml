@@ -11,4 +11,4 @@ model:
   mirror: true
   settling: 0.6
 trainer:
-  max_epochs: 30
+  max_epochs: 40

@@ -11,7 +11,7 @@ from slicewise.imaging.slicing import view_axes
 from slicewise.networks.classifier import AUTOENCODER
 
 # Unless `data.pixels` says otherwise, a slice has at most as many pixels as a square of this side.
-MOST_PIXELS = {"volumes": 96, "images": 128}
+MOST_PIXELS = {"volumes": 64, "images": 128}
 MOST_SLICES = 24
 
 

@@ -7,7 +7,6 @@ from lightning_modules.settings import AutoencoderSettings
 from slicewise.networks.autoencoder import Autoencoder
 
 # PyTorch's default, for batch norm's running statistics.
-MOMENTUM = 0.1
 
 
 class AutoencoderModule(ScheduledModule):
@@ -21,10 +20,6 @@ class AutoencoderModule(ScheduledModule):
         return {self.network: self.settings.learning_rate}
 
     def training_step(self, pixels: Tensor) -> Tensor:
-        # The statistics start as a plain mean. Their initial variance of 1 would flatten the codes after a short run.
-        for layer in self.network.modules():
-            if isinstance(layer, nn.BatchNorm1d | nn.BatchNorm2d):
-                layer.momentum = max(MOMENTUM, 1 / (self.global_step + 1))
         return self._error(pixels, "train_loss")
 
     def validation_step(self, pixels: Tensor) -> None:

@@ -1,12 +1,14 @@
 """The optimiser and schedule that every network here trains with."""
 
 import math
+from functools import cached_property
 from typing import Any
 
 import torch
 from pytorch_lightning import LightningModule
 
 WARM_UP = 0.15
+MOMENTUM = 0.1
 
 
 class ScheduledModule(LightningModule):
@@ -43,3 +45,10 @@ class ScheduledModule(LightningModule):
         falling = (1 + math.cos(math.pi * (progress - WARM_UP) / (1 - WARM_UP))) / 2
         for group in self.trainer.optimizers[0].param_groups:
             group["lr"] = group["peak"] * (progress / WARM_UP if progress < WARM_UP else falling)
+        # Batch statistics start as a plain mean. Their initial variance of 1 would flatten a short run's outputs.
+        for layer in self._batch_norms:
+            layer.momentum = max(MOMENTUM, 1 / (self.global_step + 1))
+
+    @cached_property
+    def _batch_norms(self) -> list[torch.nn.BatchNorm1d | torch.nn.BatchNorm2d]:
+        return [layer for layer in self.modules() if isinstance(layer, torch.nn.BatchNorm1d | torch.nn.BatchNorm2d)]

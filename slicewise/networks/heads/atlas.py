@@ -47,7 +47,7 @@ class AtlasHead(Head):
 
     def forward(self, features: Tensor, real: Tensor) -> Verdict:
         relevance = self._strangeness(features.detach(), real) / TEMPERATURE
-        attention = relevance.masked_fill(~real, ABSENT).flatten(1).softmax(1)
+        attention = relevance.masked_fill(~real, ABSENT).flatten(1).softmax(1) * real.flatten(1)
         pooled = (attention[:, None] @ features.flatten(1, 3))[:, 0]
         logits = self.output(self.dropout(pooled)).unflatten(1, (self.members, -1))
         return Verdict(logits, pooled, relevance[..., None, None].expand(-1, -1, -1, -1, *logits.shape[1:]))
