@@ -26,8 +26,8 @@ class DenseEncoder(nn.Module):
 
     @property
     def evidence_layer(self) -> nn.Module:
-        """The second block: later ones are too coarse to point at anything."""
-        return self.blocks[2]
+        """The first block: later ones are too coarse to point at anything."""
+        return self.blocks[0]
 
     def forward(self, pixels: Tensor) -> Tensor:
         """(N, modalities, H, W) to (N, map_width, H / 32, W / 32)."""
