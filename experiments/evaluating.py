@@ -5,12 +5,13 @@ from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 
+from experiments.delivering import VALIDATION, conclude, score_ahead
 from experiments.methods import INTERVALS, cohort_methods
 from experiments.parsing import parse_recipe, take_flag
 from experiments.ranks import Ranks
 from experiments.recipe import Recipe
 from experiments.run_folder import CONFIG, claimed, write_splits
-from experiments.running import VALIDATION, conclude, data_key, score_ahead
+from experiments.running import data_key
 from experiments.scoring import score
 from experiments.study import Study, checked, labelled_task, read_cohort, with_cases
 from experiments.tracking import Tracker, wanted
@@ -24,7 +25,7 @@ from slicewise.errors import InputError
 from slicewise.inference.model import Model, load_model
 from slicewise.inference.network_scorer import NetworkScorer
 
-HOPEFUL = "These cases chose the epoch and fitted the calibration, so the figures are too hopeful. Report `test`'s."
+HOPEFUL = "The model was tuned and calibrated on these cases, so the figures are too hopeful. Report `test`'s."
 
 
 def evaluate_command(command: str, description: str, arguments: list[str]) -> None:
@@ -89,7 +90,7 @@ def _own_cases(model: Model, recipe: Recipe, run: Path, part: str) -> tuple[Stud
     rows = read_table(run / "splits.csv")
     task = labelled_task(read_cohort(recipe.data), recipe.data, recipe.seed)
     task, found = checked(task, model.preprocessing.modalities, recipe.data.skip_failed)
-    cases, folds = {case.id: case for case in task.cohort.cases}, defaultdict(list)
+    cases, folds = {case.id: case for case in task.cohort.cases}, defaultdict[str, list[str]](list)
     for name, fold, split in zip(rows["case"], rows["fold"], rows["split"], strict=True):
         folds[fold] += [name] * (split == part)
     if lost := [name for names in folds.values() for name in names if name not in cases]:
@@ -126,13 +127,13 @@ def _in_model_classes(cohort: Cohort, model: Model, recipe: Recipe) -> tuple[Tas
     label_map, positive = dict(model.label_map), model.classes[1] if len(model.classes) == 2 else None
     if isinstance(recipe.data.classes, dict):
         names = {folded(name): name for name in model.classes}
-        for name, labels in recipe.data.classes.items():
-            if folded(str(name)) not in names:
-                raise InputError(f"--data.classes names '{name}', but the model's classes are {some(model.classes)}.")
-            label_map |= {folded(str(label)): names[folded(str(name))] for label in labels}
+        for given, labels in recipe.data.classes.items():
+            if folded(str(given)) not in names:
+                raise InputError(f"--data.classes names '{given}', but the model's classes are {some(model.classes)}.")
+            label_map |= {folded(str(label)): names[folded(str(given))] for label in labels}
     excluded = {folded(str(label)) for label in recipe.data.exclude}
     rest = label_map.pop(EVERY_OTHER_LABEL, None)
-    cases, dropped, unknown = [], {}, Counter[str]()
+    cases, dropped, unknown = [], dict[str, str](), Counter[str]()
     for case in cohort.cases:
         label = folded(case.label or "")
         name = None if label in excluded else label_map.get(label, None if label in PLACEHOLDERS else rest)

@@ -92,6 +92,11 @@ def _obstacle(folder: Path, recipe: Recipe, record: dict[str, Any], resuming: bo
     earlier = json.loads((folder / PROVENANCE).read_bytes())
     if earlier["finished"] and not resuming:
         return "it holds a finished run"
+    # A run that stopped before it learned anything, as after a mistyped flag, has nothing to lose.
+    if not resuming and not any(
+        any(folder.glob(name)) for name in (f"{CHECKPOINTS}/*", "model.ckpt", "*.html", "predictions.csv")
+    ):
+        return None
     if earlier["command"] != record["command"]:
         return f"it holds a run of `{earlier['command']}`"
     if (folder / CONFIG).is_file():

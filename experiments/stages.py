@@ -144,7 +144,7 @@ class Stages:
         elif not self.ranks.several and self.ranks.fabric.world_size > 1:
             # The other processes have ended, and would be waited for in vain.
             arguments |= {"strategy": "auto", "devices": 1, "num_nodes": 1}
-        fixed = {
+        fixed: dict[str, Any] = {
             "callbacks": callbacks,
             "enable_checkpointing": any(isinstance(callback, Checkpoint) for callback in callbacks),
             "enable_progress_bar": False,

@@ -10,7 +10,7 @@ from slicewise.networks.heads import HEADS, HeadName
 
 @dataclass
 class ModelSettings:
-    """The network, and how it learns.
+    """The network, and how it learns. A forest reads only encoder, weights, inner_folds and sensitivity.
 
     Args:
         encoder: "autoencoder" for the paper's DenseNet, or any timm network, such as resnet18.a1_in1k.

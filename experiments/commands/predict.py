@@ -104,7 +104,7 @@ def _check_outputs(cases: list[Case], out: Path | None, evidence: Path | None) -
 def _row(model: Model, prediction: Prediction) -> dict[str, object]:
     probabilities = {f"p_{name}": prediction.probabilities.get(name, "") for name in model.classes}
     remarks = {"warning": prediction.warning, "error": prediction.error}
-    return {"case": prediction.case, "predicted": prediction.predicted or ""} | probabilities | remarks
+    return {"case": prediction.case, "predicted": prediction.predicted or "", **probabilities, **remarks}
 
 
 def _show(model: Model, predictions: list[Prediction], out: Path | None, evidence: Path | None) -> None:

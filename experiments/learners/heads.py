@@ -65,8 +65,8 @@ def _train(
 
     with torch.no_grad():
         module.to(device).eval()
-        batches = (features.flatten(0, 3) for features in sample())
-        rows = [each[np.random.default_rng(0).permutation(len(each))[:STANDARDISING_ROWS]] for each in batches]
+        flat = (features.flatten(0, 3) for features in sample())
+        rows = [each[np.random.default_rng(0).permutation(len(each))[:STANDARDISING_ROWS]] for each in flat]
         module.readout.standardise_by(torch.cat(rows))
         module.readout.head.survey(lambda: map(module.readout.standardised, sample()))
     curve = stages.train(stage, split.fold, module.train(), data, settings.patience, settings.settling, **overrides)

@@ -22,7 +22,7 @@ class DenseEncoder(nn.Module):
         self.blocks = DenseNet(2 * growth, growth, dropout)
         self.map_width, self.code_width = self.blocks.channels, CODE_SIZE
         self.to_code = nn.Sequential(nn.Linear(2 * self.map_width, CODE_SIZE), nn.BatchNorm1d(CODE_SIZE))
-        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.to(memory_format=torch.channels_last)
 
     @property
     def evidence_layer(self) -> nn.Module:
@@ -53,7 +53,7 @@ class Autoencoder(nn.Module):
         self.from_code = nn.Sequential(nn.Linear(CODE_SIZE, seed[0] * seed[1] * seed[2]), nn.Unflatten(1, seed))
         # Each cell paints the 4 x 4 pixels that the stem merged.
         self.decoder = nn.Sequential(blocks, nn.Conv2d(blocks.channels, 16 * modalities, 3, padding=1))
-        self.decoder.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.decoder.to(memory_format=torch.channels_last)
 
     def forward(self, pixels: Tensor) -> Tensor:
         """Reconstruct (N, modalities, H, W) from its codes."""

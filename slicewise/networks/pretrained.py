@@ -86,7 +86,7 @@ class PretrainedEncoder(nn.Module):
             self.register_buffer(statistic, torch.tensor(self.network.pretrained_cfg[statistic])[:, None, None])
         self.evidence_layer = nn.Identity()
         use_fast_linear(self)
-        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.to(memory_format=torch.channels_last)
         with torch.no_grad():
             _, self.map_width, *self._grid = self.eval()(torch.zeros(1, modalities, *size)).shape
         self.code_width = self.map_width

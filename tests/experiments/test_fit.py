@@ -179,6 +179,12 @@ def test_a_run_never_overwrites_anything(run, phantoms, tmp_path, monkeypatch, c
     assert sorted(path.name for path in Path("runs").iterdir()) == ["screening-1", "screening-2"]
 
 
+def test_a_mistyped_flag_does_not_use_up_the_folder(phantoms, tiny_timm, tmp_path):
+    arguments = ["--data.root", phantoms, "--out", tmp_path / "run", *QUICK, "--model.encoder", "resnet81"]
+    assert call("fit", "--config", "pretrained/screening.yaml", *arguments) == 1
+    train(phantoms, tmp_path / "run", *tiny_timm(), config="pretrained/screening.yaml")
+
+
 def test_a_flag_beats_the_recipe_wherever_it_stands(capsys):
     with pytest.raises(SystemExit):
         call(

@@ -55,7 +55,7 @@ DESIGNS = {
 }
 
 
-def demo_cohort(variant: Variant = "tumours", patients: int = 160, seed: int = 0) -> Path:
+def demo_cohort(variant: Variant = "tumours", patients: int = 130, seed: int = 0) -> Path:
     """The manifest of a demo cohort in the cache, which is written on first use. See `write_demo_cohort`."""
     design = _design(variant, patients)
     name = f"{variant}-{cache_key(PHANTOM_VERSION, patients, seed)[:12]}"
@@ -68,7 +68,7 @@ def demo_cohort(variant: Variant = "tumours", patients: int = 160, seed: int = 0
         return write_demo_cohort(manifest.parent, variant, patients, seed)
 
 
-def write_demo_cohort(folder: Path, variant: Variant = "tumours", patients: int = 160, seed: int = 0) -> Path:
+def write_demo_cohort(folder: Path, variant: Variant = "tumours", patients: int = 130, seed: int = 0) -> Path:
     """Write a cohort of phantoms, one case a patient, and return its manifest.
 
     Args:
