@@ -64,16 +64,6 @@ def test_how_a_scan_is_stored_changes_neither_the_answer_nor_the_map(model, scan
         assert Image.open(tmp_path / f"maps/{name}.png").mode == "RGB"
 
 
-def test_a_few_wild_voxels_and_blank_slices_hardly_matter(model, scan, tmp_path):
-    image, loaded = nib.load(scan), slicewise.load(model)
-    voxels = np.pad(image.get_fdata(), ((0, 0), (0, 0), (3, 3)))
-    voxels[20, 30, 10], voxels[30, 30, 12], voxels[1, 1, 1] = np.nan, 1e7, 1e7
-    nib.Nifti1Image(voxels, image.affine).to_filename(tmp_path / "wild.nii")
-    assert loaded.predict(tmp_path / "wild.nii").probabilities == pytest.approx(
-        loaded.predict(scan).probabilities, abs=0.03
-    )
-
-
 def test_noise_gets_a_warning(model, tmp_path):
     nib.Nifti1Image(np.random.default_rng(0).random((40, 40, 20)), np.eye(4)).to_filename(tmp_path / "noise.nii")
     assert "Unlike the training scans" in slicewise.load(model).predict(tmp_path / "noise.nii").warning
