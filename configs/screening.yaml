@@ -4,7 +4,6 @@ data:
     normal: [healthy, control, "no", notumor, no_tumor, no tumor, notumour, no_tumour, no tumour, negative, "0"]
     tumour: ["*"]
   positive: tumour
-  batch_size: 8
 model:
   head: densenet
   finetune: true

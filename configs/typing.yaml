@@ -1,7 +1,6 @@
 # Which kind of tumour? Zhou et al. 2018: a DenseNet autoencoder, then an LSTM on the slices' codes.
 data:
   exclude: [normal, healthy, control, notumor, no_tumor, no tumor, notumour, no_tumour, no tumour]
-  batch_size: 32
 model:
   head: lstm
   finetune: true

@@ -32,7 +32,8 @@ class DataSettings:
         by: Columns to break the figures down by, besides site and the modalities present.
         plane: Of the slices.
         size: A slice's rows and columns. Without it, they follow the cohort's proportions and `pixels`.
-        pixels: The side of a square with as many pixels as a slice, when `size` is read off the cohort.
+        pixels: The side of a square with as many pixels as a slice, when `size` is read off the cohort. Without
+            it, one that suits the encoder.
         max_slices: Longer scans are averaged into this many slabs. Without it, it is read off the cohort.
         normalisation: What is made equal across scans: the median tissue, the 99th percentile or white matter.
         bias_correction: Run N4 first.
@@ -40,7 +41,7 @@ class DataSettings:
         augment: Mirror, turn, shift, scale and brighten the training scans at random.
         copies: How many augmented copies of each training scan a frozen encoder encodes.
         modality_dropout: The chance of hiding each modality of a training case. One always stays.
-        batch_size: Cases a step, on each device.
+        batch_size: Cases a step, on each device. Without it, 8 volumes or 32 single images.
         num_workers: Processes that load slices. Without it, none on a CPU and up to eight beside a GPU.
     """
 
@@ -68,8 +69,12 @@ class DataSettings:
     augment: bool = True
     copies: int = 0
     modality_dropout: float = 0.1
-    batch_size: int = 8
+    batch_size: int | None = None
     num_workers: int | None = None
+
+    def batch_size_for(self, max_slices: int) -> int:
+        """Volumes are larger and fewer: 32 of them would fill the memory, and leave a few steps an epoch."""
+        return self.batch_size or (32 if max_slices == 1 else 8)
 
     def __post_init__(self) -> None:
         require("data.batch_size", self.batch_size, low=2)

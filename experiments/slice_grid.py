@@ -10,8 +10,10 @@ from slicewise.cohorts.checks import Profile
 from slicewise.imaging.slicing import view_axes
 from slicewise.networks.classifier import AUTOENCODER
 
-# Unless `data.pixels` says otherwise, a slice has at most as many pixels as a square of this side.
+# Unless `data.pixels` says otherwise, the autoencoder's slices have at most as many pixels as a square of this side.
 MOST_PIXELS = {"volumes": 64, "images": 128}
+# A pretrained network's patches are coarse, so it gains even from enlarging a scan.
+PRETRAINED_PIXELS = {"volumes": 144, "images": 224}
 MOST_SLICES = 24
 
 
@@ -24,7 +26,8 @@ def slice_grid(profiles: Sequence[Profile], settings: DataSettings, encoder: str
     count = int(np.clip(np.median(voxels[deep, 0]), 2, MOST_SLICES)) if any(deep) else 1
 
     native = float(np.median(np.sqrt(voxels[:, 1] * voxels[:, 2])))
-    side = settings.pixels or min(native, MOST_PIXELS["volumes" if any(deep) else "images"])
+    kind = "volumes" if any(deep) else "images"
+    side = settings.pixels or (min(native, MOST_PIXELS[kind]) if encoder == AUTOENCODER else PRETRAINED_PIXELS[kind])
     stretch = float(np.sqrt(np.median(millimetres[:, 1] / millimetres[:, 2])))
     step = _stride(encoder)
     rows, columns = (step * max(2, round(length / step)) for length in (side * stretch, side / stretch))

@@ -10,7 +10,6 @@ data:
   pixels: 168
   val: 0
   test: 0.2
-  batch_size: 8
 model:
   encoder: vit_small_patch14_reg4_dinov2.lvd142m
   depths: [6, 8]

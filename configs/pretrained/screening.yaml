@@ -4,9 +4,7 @@ data:
     normal: [healthy, control, "no", notumor, no_tumor, no tumor, notumour, no_tumour, no tumour, negative, "0"]
     tumour: ["*"]
   positive: tumour
-  pixels: 144
   val: 0
-  batch_size: 8
 model:
   encoder: vit_small_patch14_reg4_dinov2.lvd142m
   depths: [6, 8]

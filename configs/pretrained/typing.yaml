@@ -1,9 +1,7 @@
 # Which kind of tumour? A frozen DINOv2 encoder and a head that scores every patch. Needs no masks.
 data:
   exclude: [normal, healthy, control, notumor, no_tumor, no tumor, notumour, no_tumour, no tumour]
-  pixels: 224
   val: 0
-  batch_size: 32
 model:
   encoder: vit_small_patch14_reg4_dinov2.lvd142m
   depths: [8, 10, 12]

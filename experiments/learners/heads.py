@@ -38,7 +38,8 @@ def train_frozen(
         ranks.wait()
         inputs.encode(cases, copies=copies)
     module = SequenceClassifier(readout, recipe.model, roles.counts)
-    data = SequenceDataModule(roles, inputs, Loading(recipe.seed, recipe.data.batch_size, 0))
+    batch_size = recipe.data.batch_size_for(inputs.plain.classifier.architecture.max_slices)
+    data = SequenceDataModule(roles, inputs, Loading(recipe.seed, batch_size, 0))
     # A head on the slices' codes is too small to gain from mixed precision on a CPU.
     plain = ranks.device.type == "cpu" and recipe.config.trainer.precision is None and not readout.head.reads_patches
     return _train(stage, split, module, data, stages, **({"precision": "32-true"} if plain else {}))
@@ -50,7 +51,8 @@ def train_together(
     """Like `train_frozen`, from slices. Gives the `encoder` too."""
     recipe = stages.recipe
     module = FinetunedClassifier(classifier, recipe.model, roles.counts)
-    data = SequenceDataModule(roles, inputs, Loading(recipe.seed, recipe.data.batch_size, recipe.data.num_workers))
+    batch_size = recipe.data.batch_size_for(classifier.architecture.max_slices)
+    data = SequenceDataModule(roles, inputs, Loading(recipe.seed, batch_size, recipe.data.num_workers))
     return _train("encoder and head", split, module, data, stages) | {"encoder": weights_of(classifier.encoder)}
 
 

@@ -45,7 +45,7 @@ def network_methods(stages: Stages, shape: Preprocessing) -> str:
         f"Training used case labels alone and a class-balanced cross-entropy (label smoothing "
         f"{model.label_smoothing:g}), for at most {recipe.config.trainer.max_epochs} epochs (Adam, peak learning rate "
         f"{model.learning_rate:g}, weight decay {model.weight_decay:g}, dropout {model.dropout:g}, batches of "
-        f"{data.batch_size}).",
+        f"{data.batch_size_for(shape.max_slices)}).",
         "An auxiliary loss asked each scan's most telling slices to show its class."
         if model.finetune and not single and model.head in SINGLE_IMAGE
         else "",

@@ -9,8 +9,10 @@ import torch
 
 from slicewise.cohorts.cohort import Case
 from slicewise.cohorts.layouts import open_inputs, renamed
+from slicewise.cohorts.layouts.modalities import split_name
 from slicewise.errors import InputError
 from slicewise.imaging.preprocessing import Preprocessing, read_images, to_slices
+from slicewise.imaging.readers import stem
 from slicewise.imaging.scan import Scan
 from slicewise.imaging.slicing import Slices
 from slicewise.inference.calibration import Calibration, decide
@@ -158,6 +160,7 @@ class Model:
         warnings = (
             SYNTHETIC if self.synthetic else "",
             f"Predicted from {', '.join(present)} alone, without {', '.join(absent)}." if absent else "",
+            *(_misnamed(case.images[modality], modality, modalities) for modality in present),
             self.familiarity.warning(describe(slices), modalities),
         )
         located = prediction.evidence and replace(prediction.evidence, scan=scan)
@@ -176,6 +179,14 @@ class Model:
             "seen": torch.from_numpy(self.seen),
         }
         write_model_file(path, contents)
+
+
+def _misnamed(path: Path, modality: str, modalities: Sequence[str]) -> str:
+    """A warning for a file whose name says that it is another sequence, which its looks may not give away."""
+    named = split_name(stem(path), modalities)[1]
+    if split_name(modality)[1] is None or named in (None, modality):
+        return ""
+    return f"The file given as {modality} is named as {named}."
 
 
 def load_model(path: Path, device: str) -> Model:

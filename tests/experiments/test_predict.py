@@ -135,5 +135,7 @@ def test_cases_may_lack_modalities(tiny_timm, tmp_path):
     assert "without t2" in partial.warning
     assert "without" not in whole.warning
     assert partial.probabilities != whole.probabilities
+    assert "given as t1 is named as t2" in model.predict({"t1": row.image_t2, "t2": row.image_t1}).warning
+    assert "named as" not in whole.warning
     with pytest.raises(slicewise.InputError, match="no modality 'dwi'"):
         model.predict({"t1": row.image_t1, "dwi": row.image_t2})
