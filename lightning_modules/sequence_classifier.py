@@ -117,7 +117,8 @@ class FinetunedClassifier(SequenceClassifier):
         return nn.utils.rnn.pad_sequence(sequences, batch_first=True)
 
     def loss(self, features: Tensor, batch: Batch) -> Tensor:
-        loss = super().loss(features, batch)
+        steers = not self.guide or self.progress >= self.readout.head.steers_from
+        loss = super().loss(features if steers else features.detach(), batch)
         if self.guide:
             codes, real = self.readout.standardised(features)
             logits = top_mean(self.guide(codes.flatten(2)).float(), real.flatten(1), GUIDING_SHARE)

@@ -59,11 +59,13 @@ class Head(nn.Module):
     Attributes:
         reads_patches: Whether it takes each slice's feature map. If not it takes the slice's code, and h = w = 1.
         leading_zeros: Whether a single 2D image comes to it behind 19 zero images.
+        steers_from: The share of training after which its gradient reaches a fine-tuned encoder that has a guide.
         progress: The share of training that is done, for heads that change as they learn.
     """
 
     reads_patches: ClassVar[bool] = False
     leading_zeros: ClassVar[bool] = False
+    steers_from: ClassVar[float] = 0.0
     progress: float = 1.0
 
     def survey(self, batches: Callable[[], Iterable[tuple[Tensor, Tensor]]]) -> None:
