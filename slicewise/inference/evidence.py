@@ -84,7 +84,7 @@ def slice_tile(slices: Slices, index: int) -> np.ndarray:
     from PIL import Image
 
     channel = slices.pixels[:, int(slices.pixels.any(axis=(0, 2, 3)).argmax())]
-    white = max(float(np.quantile(channel[index].astype(np.float32), 0.999)), 0.5)
+    white = max(float(np.quantile(channel.astype(np.float32), 0.9995)), 0.5)
     grey = Image.fromarray((channel[index].astype(np.float32) / white * 255).clip(0, 255).astype(np.uint8))
     size = [round(side * TILE / max(grey.size)) for side in grey.size]
     return np.asarray(grey.resize((size[0], size[1]), Image.Resampling.BICUBIC).convert("RGB"))

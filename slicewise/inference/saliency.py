@@ -35,7 +35,13 @@ def gradient_map(classifier: Classifier, pixels: np.ndarray, target: int) -> np.
     maps = activations[0].detach()[: len(batch)]
     # Measured against the scan's usual activation, so that what is everywhere counts as evidence nowhere.
     weighted = (gradient[: len(batch)] * (maps - maps.mean((0, 2, 3), keepdim=True))).sum(1)
-    return np.asarray(_smoothed(weighted.clamp(min=0).cpu()))
+    cells = _smoothed(weighted.clamp(min=0).cpu())
+    if not classifier.architecture.pretrained:
+        # The stem centres each cell on the first of its 4 pixels, 1.5 short of their middle.
+        for axis in (1, 2):
+            following = (torch.arange(cells.shape[axis]) + 1).clamp(max=cells.shape[axis] - 1)
+            cells = cells.lerp(cells.index_select(axis, following), 1.5 / 4)
+    return np.asarray(cells)
 
 
 def _smoothed(cells: Tensor) -> Tensor:
