@@ -23,6 +23,8 @@ class LastState(nn.Module):
 
 class RNNHead(SequenceHead):
     leading_zeros = True
+    # With no gates, its gradient now and then surges and undoes what the encoder has learned.
+    steers_from = 0.7
 
     def __init__(self, shape: HeadShape) -> None:
         def member() -> nn.Module:
