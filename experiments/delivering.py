@@ -11,7 +11,7 @@ from experiments.learners import Learner, Learnt
 from experiments.learners.autoencoder import named_autoencoder
 from experiments.methods import evaluation_methods, protocol_methods
 from experiments.ranks import Ranks
-from experiments.scoring import score
+from experiments.scoring import prediction_row, score
 from experiments.stages import Stages
 from experiments.study import Study
 from experiments.sweeps.trials import held_out_figures
@@ -130,7 +130,6 @@ def _write_validation(
     cases, classes, rows = {case.id: case for case in study.cases}, study.task.classes, []
     for split, fold, calibration in zip(splits, learnt, calibrations, strict=True):
         for name, values in zip(fold["held_out"], calibration.probabilities(fold["logits"]), strict=True):
-            known = {"case": name, "patient": cases[name].patient, "fold": split.fold, "label": cases[name].label}
-            answer = {"predicted": classes[int(decide(values, calibration.threshold))]}
-            rows.append(known | answer | {f"p_{label}": value for label, value in zip(classes, values, strict=True)})
+            predicted = classes[int(decide(values, calibration.threshold))]
+            rows.append(prediction_row(cases[name], split.fold, predicted, dict(zip(classes, values, strict=True))))
     write_table(rows, folder / VALIDATION)

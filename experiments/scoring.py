@@ -36,9 +36,7 @@ def score(study: Study, folds: Scored, *, by: Sequence[str], report: bool, **fie
     work = [(name, model, case) for name, (model, cases) in folds.items() for case in cases]
     for name, model, case in track(work, "Scoring", len(work)):
         prediction = model.judge(case, study.slices(case), evidence=report and case.mask is not None)
-        known = {"case": case.id, "patient": case.patient, "fold": name, "label": case.label}
-        probabilities = {f"p_{label}": value for label, value in prediction.probabilities.items()}
-        rows.append(known | {"predicted": prediction.predicted} | probabilities)
+        rows.append(prediction_row(case, name, prediction.predicted, prediction.probabilities))
         if prediction.evidence:
             peaks.append((case, prediction.evidence.peak))
         if name == work[0][0]:
@@ -72,6 +70,12 @@ def score(study: Study, folds: Scored, *, by: Sequence[str], report: bool, **fie
         localisation=_localisation(study, peaks),
         **fields,
     )
+
+
+def prediction_row(case: Case, fold: str, predicted: str | None, probabilities: Mapping[str, float]) -> dict[str, Any]:
+    """A row of predictions.csv or validation.csv."""
+    known = {"case": case.id, "patient": case.patient, "fold": fold, "label": case.label, "predicted": predicted}
+    return {**known, **{f"p_{label}": value for label, value in probabilities.items()}}
 
 
 def case_table(study: Study) -> pd.DataFrame:

@@ -5,6 +5,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import conv3d, pad
 
+from slicewise.networks.cells import blending_kernel
 from slicewise.networks.classifier import Classifier
 
 
@@ -46,6 +47,4 @@ def gradient_map(classifier: Classifier, pixels: np.ndarray, target: int) -> np.
 
 def _smoothed(cells: Tensor) -> Tensor:
     """Blend each cell with its neighbours, so that the peak falls inside a lesion and not on its rim."""
-    side = torch.tensor([0.25, 0.5, 0.25])
-    kernel = side[:, None, None] * side[:, None] * side
-    return conv3d(pad(cells[None, None], (1,) * 6, mode="replicate"), kernel[None, None])[0, 0]
+    return conv3d(pad(cells[None, None], (1,) * 6, mode="replicate"), blending_kernel(cells.device))[0, 0]

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import conv3d, normalize, pad
 
+from slicewise.networks.cells import blending_kernel, same_height
 from slicewise.networks.heads.base import Head, HeadShape, Verdict
 from slicewise.networks.heads.patches import ABSENT
 
@@ -41,8 +42,7 @@ class AtlasHead(Head):
         for features, real in batches():
             for directions, own in zip(self._directions(features), real, strict=True):
                 # Each row of the atlas takes the slice at the same height in this head.
-                length = int(_lengths(own[None]))
-                total += directions[(2 * torch.arange(len(total)) + 1) * length // (2 * len(total))]
+                total += directions[same_height(len(total), _lengths(own[None]), own.device)]
         self.atlas.copy_(normalize(total, dim=3))
 
     def forward(self, features: Tensor, real: Tensor) -> Verdict:
@@ -67,10 +67,8 @@ class AtlasHead(Head):
             for row, column in product(range(3), repeat=2):
                 likeness.append((directions * planes[:, :, row : row + height, column : column + width]).sum(4))
         # Air counts as usual, which keeps the head's rim from standing out once neighbours are blended.
-        side = torch.tensor([0.25, 0.5, 0.25], device=real.device)
-        kernel = side[:, None, None] * side[:, None] * side
         odd = _standardised(-torch.stack(likeness).amax(0), real)
-        return _standardised(conv3d(odd[:, None], kernel[None, None], padding=1)[:, 0].float(), real)
+        return _standardised(conv3d(odd[:, None], blending_kernel(real.device), padding=1)[:, 0].float(), real)
 
 
 def _lengths(real: Tensor) -> Tensor:

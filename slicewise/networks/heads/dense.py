@@ -4,6 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from slicewise.networks.autoencoder import CODE_SIZE
+from slicewise.networks.cells import same_height
 from slicewise.networks.densenet import DenseNet
 from slicewise.networks.heads.base import SEQUENCE_OF_ONE_IMAGE, HeadShape, SequenceHead
 
@@ -29,7 +30,7 @@ class CodeImage(nn.Module):
         self.exit = nn.Linear(2 * self.blocks.channels, EMBEDDING)
 
     def forward(self, codes: Tensor, lengths: Tensor) -> Tensor:
-        rows = (2 * torch.arange(self.rows, device=codes.device) + 1) * lengths[:, None] // (2 * self.rows)
+        rows = same_height(self.rows, lengths[:, None], codes.device)
         image = self.entry(codes).gather(1, rows[..., None].expand(-1, -1, CODE_SIZE))
         maps = self.blocks(image.unflatten(2, (COLUMNS, -1)).permute(0, 3, 1, 2))
         return self.exit(torch.cat([maps.mean((2, 3)), maps.amax((2, 3))], 1))

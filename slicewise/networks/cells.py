@@ -1,0 +1,15 @@
+"""Arithmetic on a scan's grid of slices and patches."""
+
+import torch
+from torch import Tensor
+
+
+def same_height(count: int, among: Tensor | int, device: torch.device) -> Tensor:
+    """For each of `count` evenly spread places, the index of the one at the same height `among` so many."""
+    return (2 * torch.arange(count, device=device) + 1) * among // (2 * count)
+
+
+def blending_kernel(device: torch.device) -> Tensor:
+    """(1, 1, 3, 3, 3): binomial weights that blend a cell with its neighbours."""
+    side = torch.tensor([0.25, 0.5, 0.25], device=device)
+    return (side[:, None, None] * side[:, None] * side)[None, None]
