@@ -6,8 +6,6 @@ from lightning_modules.scheduled import ScheduledModule
 from lightning_modules.settings import AutoencoderSettings
 from slicewise.networks.autoencoder import Autoencoder
 
-# PyTorch's default, for batch norm's running statistics.
-
 
 class AutoencoderModule(ScheduledModule):
     """Minimises the squared error of (N, modalities, H, W) batches."""

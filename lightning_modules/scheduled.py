@@ -8,6 +8,7 @@ import torch
 from pytorch_lightning import LightningModule
 
 WARM_UP = 0.15
+# PyTorch's default, for batch norm's running statistics.
 MOMENTUM = 0.1
 
 

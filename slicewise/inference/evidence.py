@@ -21,7 +21,7 @@ class Evidence:
     """Where a prediction came from.
 
     Args:
-        cells: (slices, h, w) over `slices`, from 0 up to the probability of the class that it speaks for.
+        cells: (slices, H, W) over `slices`, from 0 up to the probability of the class that it speaks for.
         slices: What the model saw.
         scan: The input, where it was read.
     """

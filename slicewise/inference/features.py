@@ -10,6 +10,7 @@ import xxhash
 
 from slicewise.imaging.cache import cache_key, cached_array, entry_path
 from slicewise.networks.classifier import Classifier
+from slicewise.networks.strides import Lattice, Size, lattices, on_pixels
 
 # Pixels a batch. On a CPU, larger ones fall out of its cache.
 BATCH_PIXELS = {"cpu": 8 * 224**2, "gpu": 128 * 224**2}
@@ -44,6 +45,10 @@ class FrozenFeatures:
             features = self.classifier.sequences(pixels, [len(case) for case in cases], step)
         return [each.to(torch.float16 if self.half else torch.float32).cpu().numpy() for each in features]
 
+    def on_pixels(self, cells: np.ndarray) -> np.ndarray:
+        """From a (slices, h, w) map on one of the encoder's layers, to (slices, H, W)."""
+        return on_pixels(torch.from_numpy(cells), self.classifier.architecture.size, self._lattices).numpy()
+
     def key(self, pixels: np.ndarray) -> str:
         """The cache key of a case's features."""
         return cache_key(self.identity, pixels.shape, xxhash.xxh3_128_hexdigest(np.ascontiguousarray(pixels).data))
@@ -72,6 +77,12 @@ class FrozenFeatures:
     @property
     def _batch_pixels(self) -> int:
         return BATCH_PIXELS["cpu" if self.device.type == "cpu" else "gpu"]
+
+    @cached_property
+    def _lattices(self) -> dict[Size, tuple[Lattice, Lattice]]:
+        built = self.classifier.architecture
+        blank = torch.zeros(1, built.modalities, *built.size, device=self.device)
+        return lattices(self.classifier.encoder.eval(), blank)
 
     @cached_property
     def identity(self) -> str:

@@ -99,9 +99,11 @@ class NetworkScorer:
 
         def evidence(target: int) -> np.ndarray:
             maps = [
-                gradient_map(fold.classifier, slices.pixels, target)
-                if verdict.evidence is None
-                else patch_map(verdict.evidence[0], real.cpu().numpy(), target)
+                fold.features.on_pixels(
+                    gradient_map(fold.classifier, slices.pixels, target)
+                    if verdict.evidence is None
+                    else patch_map(verdict.evidence[0], real.cpu().numpy(), target)
+                )
                 for fold, (_, verdict, real) in zip(self.folds, opinions, strict=True)
             ]
             return np.asarray(np.mean([each / (each.max() or 1) for each in maps], axis=0))

@@ -3,10 +3,13 @@
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import conv3d, pad
+from torch.nn.functional import conv3d, normalize, pad
 
 from slicewise.networks.cells import blending_kernel
 from slicewise.networks.classifier import Classifier
+
+# A cell's contribution must be this many times the root mean square of those of so many arbitrary heads.
+BEYOND_CHANCE, PROBES = 2.5, 12
 
 
 def patch_map(evidence: Tensor, real: np.ndarray, target: int) -> np.ndarray:
@@ -18,7 +21,11 @@ def patch_map(evidence: Tensor, real: np.ndarray, target: int) -> np.ndarray:
 
 
 def gradient_map(classifier: Classifier, pixels: np.ndarray, target: int) -> np.ndarray:
-    """For any other head: the encoder's activations, weighted by the gradient of the class's log-odds."""
+    """For any other head: the encoder's activations, weighted by the gradient of the class's log-odds.
+
+    A lesion moves the codes so far that even a random head responds to it. So a cell counts only where this head makes
+    far more of it than heads of the same sensitivity that read the codes along arbitrary directions.
+    """
     activations: list[Tensor] = []
 
     def watch(module: torch.nn.Module, inputs: object, output: Tensor) -> Tensor:
@@ -31,18 +38,22 @@ def gradient_map(classifier: Classifier, pixels: np.ndarray, target: int) -> np.
     # cuDNN has no backward pass for a recurrent network outside training.
     without_cudnn = torch.backends.cudnn.flags(enabled=False)
     with classifier.encoder.evidence_layer.register_forward_hook(watch), without_cudnn, torch.enable_grad():
-        logits = classifier(batch, [len(batch)]).logits[0].mean(0)
-        (gradient,) = torch.autograd.grad(logits[target] - logits.mean(), activations)
+        codes, real = classifier.readout.standardised(classifier.sequences(batch, [len(batch)])[0][None])
+        logits = classifier.readout.head(codes, real).logits[0].mean(0)
+        (reading,) = torch.autograd.grad(logits[target] - logits.mean(), codes)
     maps = activations[0].detach()[: len(batch)]
     # Measured against the scan's usual activation, so that what is everywhere counts as evidence nowhere.
-    weighted = (gradient[: len(batch)] * (maps - maps.mean((0, 2, 3), keepdim=True))).sum(1)
-    cells = _smoothed(weighted.clamp(min=0).cpu())
-    if not classifier.architecture.pretrained:
-        # The stem centres each cell on the first of its 4 pixels, 1.5 short of their middle.
-        for axis in (1, 2):
-            following = (torch.arange(cells.shape[axis]) + 1).clamp(max=cells.shape[axis] - 1)
-            cells = cells.lerp(cells.index_select(axis, following), 1.5 / 4)
-    return np.asarray(cells)
+    unusual = maps - maps.mean((0, 2, 3), keepdim=True)
+
+    def contributions(direction: Tensor) -> Tensor:
+        (gradient,) = torch.autograd.grad(codes, activations, direction, retain_graph=True)
+        return (gradient[: len(batch)] * unusual).sum(1)
+
+    arbitrary = normalize(torch.randn(PROBES, codes.shape[-1], generator=torch.Generator().manual_seed(0))).to(reading)
+    sensitivity = reading.norm(dim=-1, keepdim=True)
+    chance = torch.stack([contributions(sensitivity * direction) for direction in arbitrary]).square().mean(0).sqrt()
+    own = contributions(reading)
+    return np.asarray(_smoothed((own * (own > BEYOND_CHANCE * chance)).cpu()))
 
 
 def _smoothed(cells: Tensor) -> Tensor:

@@ -19,7 +19,7 @@ class Scores(NamedTuple):
     Args:
         logits: (folds, classes).
         embedding: What the first fold's last layer saw, for t-SNE.
-        evidence: From a class's index to its (slices, h, w) map of non-negative values, where the model can draw one.
+        evidence: From a class's index to its (slices, H, W) map of non-negative values, where the model can draw one.
     """
 
     logits: np.ndarray

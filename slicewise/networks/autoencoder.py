@@ -14,10 +14,15 @@ STRIDE = 32
 
 
 class DenseEncoder(nn.Module):
-    """Modalities enter together, as channels. `growth` is the number of channels that each dense layer adds."""
+    """Modalities enter together, as channels. `growth` is the number of channels that each dense layer adds.
 
-    def __init__(self, modalities: int, growth: int, dropout: float = 0.0) -> None:
+    Attributes:
+        grid: The rows and columns of the maps of a slice of `size`.
+    """
+
+    def __init__(self, modalities: int, size: tuple[int, int], growth: int, dropout: float = 0.0) -> None:
         super().__init__()
+        self.grid = (ceil(size[0] / STRIDE), ceil(size[1] / STRIDE))
         self.stem = stem(modalities, 2 * growth)
         self.blocks = DenseNet(2 * growth, growth, dropout)
         self.map_width, self.code_width = self.blocks.channels, CODE_SIZE
@@ -33,10 +38,6 @@ class DenseEncoder(nn.Module):
         """(N, modalities, H, W) to (N, map_width, H / 32, W / 32)."""
         return self.blocks(self.stem(pixels.contiguous(memory_format=torch.channels_last)))
 
-    def grid(self, size: tuple[int, int]) -> tuple[int, int]:
-        """The rows and columns of the maps of a slice of that size."""
-        return ceil(size[0] / STRIDE), ceil(size[1] / STRIDE)
-
     def code(self, maps: Tensor) -> Tensor:
         """(N, code_width). The maximum keeps a small lesion that the mean would dilute."""
         return self.to_code(torch.cat([maps.mean((2, 3)), maps.amax((2, 3))], 1))
@@ -47,8 +48,8 @@ class Autoencoder(nn.Module):
 
     def __init__(self, modalities: int, size: tuple[int, int], growth: int, dropout: float = 0.0) -> None:
         super().__init__()
-        self.encoder = DenseEncoder(modalities, growth, dropout)
-        seed = (4 * growth, *self.encoder.grid(size))
+        self.encoder = DenseEncoder(modalities, size, growth, dropout)
+        seed = (4 * growth, *self.encoder.grid)
         blocks = DenseNet(seed[0], growth, dropout, resize=lambda: nn.Upsample(scale_factor=2))
         self.from_code = nn.Sequential(nn.Linear(CODE_SIZE, seed[0] * seed[1] * seed[2]), nn.Unflatten(1, seed))
         # Each cell paints the 4 x 4 pixels that the stem merged.

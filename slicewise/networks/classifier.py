@@ -64,7 +64,7 @@ class Architecture:
     def new_encoder(self, weights: Path | bool = False, stored: bool = False) -> Encoder:
         """A fresh encoder. A timm network gets its `weights`, as in `timm_network`."""
         if not self.pretrained:
-            return DenseEncoder(self.modalities, self.growth, self.dropout)
+            return DenseEncoder(self.modalities, self.size, self.growth, self.dropout)
         return PretrainedEncoder(self.encoder, self.modalities, self.size, self.depths, weights, stored)
 
     def encoder_with(self, weights: dict[str, Tensor]) -> Encoder:
@@ -84,8 +84,7 @@ class Readout(nn.Module):
         super().__init__()
         kind = HEADS[architecture.head]
         self.width = encoder.map_width if kind.reads_patches else encoder.code_width
-        built = architecture
-        grid = encoder.grid(built.size)
+        built, grid = architecture, encoder.grid
         self.head = kind(HeadShape(self.width, grid, built.classes, built.members, built.max_slices, built.dropout))
         if kind.reads_patches:
             use_fast_linear(self.head)

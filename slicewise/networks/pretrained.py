@@ -57,6 +57,9 @@ class PretrainedEncoder(nn.Module):
         depths: After which blocks (or stages) the features are read, in order. Later ones are dropped. Empty: the last.
         weights: See `timm_network`.
         stored: Whether it is only built to take a trained model's weights.
+
+    Attributes:
+        grid: The rows and columns of a slice's maps.
     """
 
     mean: Tensor
@@ -88,8 +91,8 @@ class PretrainedEncoder(nn.Module):
         use_fast_linear(self)
         self.to(memory_format=torch.channels_last)
         with torch.no_grad():
-            _, self.map_width, *self._grid = self.eval()(torch.zeros(1, modalities, *size)).shape
-        self.code_width = self.map_width
+            _, self.map_width, rows, columns = self.eval()(torch.zeros(1, modalities, *size)).shape
+        self.grid, self.code_width = (rows, columns), self.map_width
 
     def forward(self, pixels: Tensor) -> Tensor:
         """(N, modalities, H, W) to (N, map_width, h, w)."""
@@ -98,10 +101,6 @@ class PretrainedEncoder(nn.Module):
         # An absent modality's features are zeros, so that hiding one in training needs no second pass.
         present = (pixels.amax((2, 3)) > 0).to(maps.dtype)[..., None, None, None]
         return self.evidence_layer((maps.unflatten(0, (-1, pixels.shape[1])) * present).flatten(1, 2))
-
-    def grid(self, size: tuple[int, int]) -> tuple[int, int]:
-        """The rows and columns of the maps of a slice, whose size is the one that it was built for."""
-        return self._grid[0], self._grid[1]
 
     def code(self, maps: Tensor) -> Tensor:
         """(N, code_width)."""

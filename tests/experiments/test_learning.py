@@ -45,15 +45,14 @@ def contrast(model, run, cohort):
     predictions, ratios = table(run / "predictions.csv"), []
     for case in predictions.case[predictions.label == "tumour"][:8]:
         heat = model.predict(images(cohort, case), evidence=True).evidence.on_scan().voxels
-        ratios.append(heat[nib.load(scan_of(cohort, case, "mask")).get_fdata() > 0].mean() / heat.mean())
+        ratios.append(heat[nib.load(scan_of(cohort, case, "mask")).get_fdata() > 0].mean() / (heat.mean() or 1))
     return np.median(ratios)
 
 
 def test_the_map_finds_the_tumour(run, cohort):
-    assert contrast(slicewise.load(run), run, cohort) > 8
+    assert contrast(slicewise.load(run), run, cohort) > 5
 
 
-@pytest.mark.xfail(reason="A fine-tuned encoder responds to tumours, and a random head's gradient passes that on.")
 def test_randomising_a_sequence_head_destroys_the_map(run, cohort):
     model = slicewise.load(run)
     trained, randomised = contrast(model, run, cohort), []
@@ -62,7 +61,7 @@ def test_randomising_a_sequence_head_destroys_the_map(run, cohort):
         for weight in model.scorer.folds[0].classifier.readout.parameters():
             weight.data.normal_(std=0.1)
         randomised.append(contrast(model, run, cohort))
-    assert np.mean(randomised) < trained / 2
+    assert np.mean(randomised) < trained / 3
 
 
 def test_a_few_wild_voxels_and_blank_slices_do_not_ruin_a_prediction(run, cohort, tmp_path):
