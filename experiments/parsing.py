@@ -3,9 +3,12 @@
 import logging
 import sys
 import warnings
+from os import PathLike
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
+from jsonargparse import Namespace
+from jsonargparse.typing import Path_fr
 from pytorch_lightning.cli import LightningArgumentParser, LightningCLI
 
 from datamodules.settings import DataSettings
@@ -13,12 +16,22 @@ from experiments.commands import BriefErrors
 from experiments.recipe import Method, Recipe, find_recipe
 from lightning_modules.forest import ForestSettings
 from lightning_modules.settings import AutoencoderSettings, ModelSettings
+from slicewise.errors import InputError
 
 TRAINER_DEFAULTS = {"max_epochs": 30, "devices": 1, "logger": False, "num_sanity_val_steps": 0}
 
 
 class Parser(BriefErrors, LightningArgumentParser):
     """LightningCLI's parser with short errors."""
+
+    def parse_path(self, path: str | PathLike, *_: Any, **options: Any) -> Namespace:
+        """A recipe is UTF-8. jsonargparse would read it in the locale's encoding, and garble a label."""
+        try:
+            text = Path(path).read_text("utf-8-sig")
+        except UnicodeDecodeError as error:
+            raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
+        with Path_fr(path).relative_path_context():
+            return self.parse_string(text, path, **options)
 
 
 class SlicewiseCLI(LightningCLI):

@@ -1,6 +1,8 @@
+import os
 import shutil
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import numpy as np
@@ -149,6 +151,33 @@ def test_an_interrupted_run_resumes_to_the_same_weights(stage, epoch, phantoms, 
     assert ("Resuming" in said) == (epoch > 0)
     assert ("Trained the autoencoder" in said) == (stage == "autoencoder")
     assert torch.equal(weights(tmp_path / "run"), unbroken)
+
+
+def test_a_killed_process_resumes_to_the_same_weights(phantoms, tmp_path, monkeypatch):
+    flags, out = ["--trainer.max_epochs", 6, "--model.head", "lstm", "--model.dropout", 0.1], tmp_path / "run"
+    unbroken = weights(train(phantoms, tmp_path / "unbroken", *flags))
+    monkeypatch.setenv("OMP_NUM_THREADS", str(torch.get_num_threads()))
+    arguments = [
+        *map(str, ("fit", "--config", "screening.yaml", "--data.root", phantoms, "--out", out, *QUICK, *flags))
+    ]
+    with subprocess.Popen([sys.executable, cli.__file__, *arguments]) as process:
+        while process.poll() is None and not (out / "checkpoints/last.ckpt").exists():
+            time.sleep(0.005)
+        process.kill()
+    assert (out / "checkpoints/last.ckpt").exists() and not (out / "model.ckpt").exists()
+    assert call(*arguments) == 0
+    assert torch.equal(weights(out), unbroken)
+
+
+def test_a_recipe_is_read_as_utf_8_in_any_locale(tmp_path, capsys):
+    recipe, ascii_locale = tmp_path / "recipe.yaml", {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    recipe.write_text("data: {positive: méningiome}", "utf-8-sig")
+    command = [sys.executable, cli.__file__, "fit", "--config", recipe, "--print_config"]
+    printed = subprocess.run(command, env=os.environ | ascii_locale, capture_output=True, text=True, check=True)
+    assert r"positive: m\xe9ningiome" in printed.stdout
+    recipe.write_text("data: {positive: méningiome}", "cp1252")
+    assert call("fit", "--config", recipe) == 1
+    assert "Save it as UTF-8" in capsys.readouterr().err
 
 
 def test_a_finished_run_can_be_trained_for_longer_but_not_changed(run, tmp_path, capsys):
