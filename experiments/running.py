@@ -55,7 +55,7 @@ def run(command: str, recipe: Recipe) -> None:
     with ExitStack() as stack:
         ranks = stack.enter_context(Ranks(recipe).together())
         # Faults in the input come to light before any other process is started.
-        logged, trials = wanted(recipe), plan_trials(recipe, ensemble=command == "crossval")
+        logged, trials = wanted(recipe), plan_trials(recipe)
         study = open_study(recipe)
         splits = plan_splits(command, recipe, study)
         folder = stack.enter_context(claimed(command, recipe, data_key(study, splits))) if ranks.first else Path()

@@ -17,7 +17,6 @@ from slicewise.cohorts.splits import Split
 from slicewise.errors import InputError
 from slicewise.inference.calibration import fit_calibration
 from slicewise.networks.classifier import AUTOENCODER
-from slicewise.networks.heads import HEADS
 
 # The first pattern that a setting matches says why it cannot vary, or with "" that it can.
 FIXED = {
@@ -41,7 +40,7 @@ class Trial:
     recipe: Recipe
 
 
-def plan_trials(recipe: Recipe, ensemble: bool) -> list[Trial]:
+def plan_trials(recipe: Recipe) -> list[Trial]:
     """The trials of the recipe's sweep, if it has one. A fault in any of them shows before the first is trained."""
     if recipe.config.sweep is None:
         return []
@@ -62,12 +61,6 @@ def plan_trials(recipe: Recipe, ensemble: bool) -> list[Trial]:
         except InputError as error:
             raise InputError(f"The sweep's trial with {described(point)} cannot run: {error}") from error
         trials.append(Trial({key: changed.config[key] for key in point}, changed))
-    maps = {(HEADS[trial.recipe.model.head].reads_patches, str(trial.recipe.model.depths)) for trial in trials}
-    if ensemble and len(maps) > 1:
-        raise InputError(
-            "The folds' evidence maps are averaged, so crossval cannot sweep model.depths, or model.head between "
-            "patches and the others. Give each value a run of its own, and `compare` them."
-        )
     return trials
 
 

@@ -1,4 +1,5 @@
 import math
+from dataclasses import replace
 from itertools import product
 
 import numpy as np
@@ -8,13 +9,14 @@ import yaml
 from scipy.stats import kstest, loguniform
 from sklearn.metrics import log_loss
 
+import slicewise
 from experiments.learners.network import NetworkLearner
 from experiments.parsing import parse_recipe
 from experiments.sweeps.files import with_sweep
 from experiments.sweeps.space import points
 from experiments.sweeps.trials import plan_trials
 from slicewise.cohorts.demo import write_demo_cohort
-from tests.experiments.driving import QUICK, call, edited, table
+from tests.experiments.driving import QUICK, call, edited, scan_of, table, train
 
 RATES = {"model.learning_rate": {"values": [1e38, 1e-5, 0.03]}}
 COMMAND = ["${env}", "slicewise", "fit", "--config", "screening.yaml", "--model.finetune=false", "--model.head=rnn"]
@@ -31,7 +33,7 @@ def sweep(file, manifest, out, *flags):
 
 
 def planned(file, *flags):
-    return plan_trials(parse_recipe("fit", "", with_sweep(str(file), list(flags))[1]), ensemble=False)
+    return plan_trials(parse_recipe("fit", "", with_sweep(str(file), list(flags))[1]))
 
 
 @pytest.fixture(scope="module")
@@ -135,6 +137,20 @@ def test_crossval_chooses_inside_each_fold_and_says_so(phantoms, tmp_path, learn
     assert "Within each fold, a grid of 3 trials varied model.learning_rate" in methods
     assert all(f"{rate} in {chosen.count(rate)} fold" in methods for rate in chosen)
     assert f"peak learning rate {chosen[0]:g}, weight decay" in methods and "Of the 6 trials, 2 diverged" in methods
+
+
+def test_folds_that_chose_different_heads_and_depths_make_one_model(phantoms, tiny_timm, tmp_path):
+    choices = (["--model.head", "patches", "--model.depths", "[2]"], ["--model.head", "lstm"])
+    flags = [*tiny_timm("test_resnet"), "--model.finetune", "false"]
+    first, second = (slicewise.load(train(phantoms, tmp_path / each[1], *flags, *each)) for each in choices)
+    scorer = replace(first.scorer, folds=first.scorer.folds + second.scorer.folds)
+    replace(first, scorer=scorer, calibrations=first.calibrations + second.calibrations).save(tmp_path / "both.ckpt")
+    scan = scan_of(phantoms, table(phantoms).case[0])
+    *alone, both = (
+        each.predict(scan, evidence=True) for each in (first, second, slicewise.load(tmp_path / "both.ckpt"))
+    )
+    assert both.probabilities["tumour"] == pytest.approx(np.mean([each.probabilities["tumour"] for each in alone]))
+    assert np.array_equal(both.evidence.cells > 0, alone[0].evidence.cells + alone[1].evidence.cells > 0)
 
 
 def test_trials_in_other_processes_rank_as_they_do_here(run, phantoms, tmp_path, learned, monkeypatch):
