@@ -98,9 +98,8 @@ def conclude(results: Results, folder: Path, report: bool) -> dict[str, Any]:
     metrics = write_results(results, folder, report)
     if results.classes:
         say("\n".join(["", *summary_lines(metrics)]))
-    for name, value in results.localisation.items():
-        if "within" in name:
-            say(f"Evidence: {value:.0%} of the maps peak {name.partition('peak ')[2]} of the tumour")
+    if results.localisation:
+        say(f"Evidence: {results.localisation.summary()}")
     say(f"{'Report' if report else 'Results'}: {folder / ('report.html' if report else 'metrics.json')}")
     return metrics
 

@@ -10,7 +10,7 @@ from experiments.study import Study
 from slicewise.cohorts.cohort import Case
 from slicewise.cohorts.names import folded
 from slicewise.console import track
-from slicewise.evaluation.localisation import distance_to, localisation
+from slicewise.evaluation.localisation import Localisation, distance_to
 from slicewise.evaluation.results import Results
 from slicewise.imaging.masks import read_mask
 from slicewise.imaging.readers import read_scan
@@ -88,7 +88,7 @@ def case_table(study: Study) -> pd.DataFrame:
     return pd.DataFrame(rows).fillna("")
 
 
-def _localisation(study: Study, peaks: Sequence[tuple[Case, np.ndarray]]) -> dict[str, float | int]:
+def _localisation(study: Study, peaks: Sequence[tuple[Case, np.ndarray]]) -> Localisation | None:
     def distance(found: tuple[Case, np.ndarray]) -> float | None:
         case, peak = found
         assert case.mask is not None
@@ -96,4 +96,5 @@ def _localisation(study: Study, peaks: Sequence[tuple[Case, np.ndarray]]) -> dic
 
     distances = track(in_parallel(distance, peaks), "Scoring the evidence", len(peaks))
     placed = all(profile.has_geometry for case, _ in peaks for profile in study.audit.profiles[case.id].values())
-    return localisation([each for each in distances if each is not None], "mm" if placed else "pixels")
+    measured = [each for each in distances if each is not None]
+    return Localisation(measured, "mm" if placed else "pixels") if measured else None

@@ -1,6 +1,7 @@
 """Score evidence maps against masks, which no label-only model has seen."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -20,14 +21,30 @@ def distance_to(mask: Scan, point: np.ndarray) -> float | None:
     return float(np.sqrt((gaps**2).sum(1).min()))
 
 
-def localisation(distances: Sequence[float], unit: str = "mm") -> dict[str, float | int]:
-    """The figures for the report, from the distance between each map's peak and its tumour."""
-    if not distances:
-        return {}
-    gaps = np.array(distances)
-    return {
-        "Maps scored against a mask": len(gaps),
-        "Share with the peak inside the tumour": float(np.mean(gaps == 0)),
-        f"Share with the peak within {NEAR_MM:g} {unit}": float(np.mean(gaps <= NEAR_MM)),
-        f"Median distance ({unit})": float(np.median(gaps)),
-    }
+@dataclass(frozen=True)
+class Localisation:
+    """The distance between each map's peak and its tumour.
+
+    Args:
+        distances: At least one.
+        unit: "mm", or "pixels" for images that have no geometry.
+    """
+
+    distances: Sequence[float]
+    unit: str
+
+    def figures(self) -> dict[str, float | int]:
+        """For the report, by name."""
+        return {
+            "Maps scored against a mask": len(self.distances),
+            "Share with the peak inside the tumour": self._share_within(0),
+            f"Share with the peak within {NEAR_MM:g} {self.unit}": self._share_within(NEAR_MM),
+            f"Median distance ({self.unit})": float(np.median(self.distances)),
+        }
+
+    def summary(self) -> str:
+        """For the console."""
+        return f"{self._share_within(NEAR_MM):.0%} of the maps peak within {NEAR_MM:g} {self.unit} of the tumour"
+
+    def _share_within(self, distance: float) -> float:
+        return float(np.mean(np.array(self.distances) <= distance))

@@ -27,7 +27,7 @@ def measure(results: Results) -> dict[str, Any]:
         "intervals": {"level": LEVEL, "method": "Bayesian bootstrap over patients", "draws": DRAWS},
         "excluded": len(results.exclusions),
         **{"by_case": None, "by_patient": None, "by_column": {}, "by_fold": {}, "over_folds": {}},
-        "localisation": dict(results.localisation),
+        "localisation": results.localisation.figures() if results.localisation else {},
     }
     if len(results.predictions):
         answers = Answers.from_frame(results.predictions, results.classes)

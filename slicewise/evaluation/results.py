@@ -7,6 +7,8 @@ from typing import Any, Protocol
 import numpy as np
 import pandas as pd
 
+from slicewise.evaluation.localisation import Localisation
+
 
 class Finding(Protocol):
     """What a data check found. `summary` holds no ID or path; `cases` and `detail` may."""
@@ -46,7 +48,7 @@ class Results:
         embeddings: For each t-SNE plot's title, its (n, d) points and their n labels.
         picture: Draws a case, given its ID and fold, as an (H, W, 3) uint8 array.
         has_evidence: Whether those pictures carry a heat map.
-        localisation: Figures that score the heat maps against masks, by name. Counts are ints.
+        localisation: How near the heat maps are to the masks, if there are both.
         importances: A forest's feature importances, by feature name.
         details: More JSON for metrics.json.
     """
@@ -67,6 +69,6 @@ class Results:
     embeddings: Mapping[str, tuple[np.ndarray, Sequence[str]]] = field(default_factory=dict)
     picture: Callable[[str, Any], np.ndarray] | None = None
     has_evidence: bool = False
-    localisation: Mapping[str, float | int] = field(default_factory=dict)
+    localisation: Localisation | None = None
     importances: pd.Series | None = None
     details: Mapping[str, Any] = field(default_factory=dict)

@@ -17,6 +17,7 @@ from slicewise.evaluation.answers import Answers
 from slicewise.evaluation.examples import examples
 from slicewise.evaluation.figures.embedding import tsne
 from slicewise.evaluation.figures.performance import reliability
+from slicewise.evaluation.localisation import Localisation
 from slicewise.evaluation.writing import write_results
 from tests.evaluation.examples import predictions, results
 
@@ -57,9 +58,9 @@ def run(tmp_path_factory):
         embeddings={"Features": (rng.random((48, 5)), list(frame.label))},
         picture=lambda case, fold: np.full((8, 8, 3), 99, np.uint8),
         has_evidence=True,
-        localisation={"hit_rate": np.float32(0.5), "cases": np.int64(7), "dice": np.nan},
+        localisation=Localisation([0, 5, 6, 9], "mm"),
         importances=pd.Series([0.7, 0.3], ["volume", MARKUP]),
-        details={"epochs": np.arange(2), "synthetic": False},
+        details={"epochs": np.arange(2), "synthetic": False, "dice": np.float32("nan")},
     )
     folder = tmp_path_factory.mktemp("run")
     return folder, write_results(full, folder)
@@ -68,8 +69,8 @@ def run(tmp_path_factory):
 def test_metrics_are_strict_json(run):
     folder, metrics = run
     assert json.loads((folder / "metrics.json").read_text(), parse_constant=pytest.fail) == metrics
-    assert metrics["localisation"] == {"hit_rate": 0.5, "cases": 7, "dice": None}
-    assert metrics["epochs"] == [0, 1] and metrics["synthetic"] is True
+    assert list(metrics["localisation"].values()) == [4, 0.25, 0.5, 5.5]
+    assert metrics["epochs"] == [0, 1] and metrics["synthetic"] is True and metrics["dice"] is None
 
 
 @pytest.mark.parametrize("name", ["report.html", "report-shareable.html"])
