@@ -3,18 +3,25 @@
 python -m benchmarks.unfamiliar DATA
 
 The measures were designed on half of the patients and photographs and on other phantoms. Only the rest are counted,
-each by a fit that has not seen its patient.
+each by a fit that has not seen its patient. The encoder is that of pretrained/screening.yaml.
 """
 
-from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from functools import cache
+from itertools import chain
 from pathlib import Path
+from typing import NamedTuple
 from zlib import crc32
 
 import numpy as np
 import skimage
+import torch
+import yaml
 from jsonargparse import auto_cli
 
+from experiments.recipe import find_recipe
+from experiments.stages import fast_half
 from slicewise.cohorts.demo import demo_cohort
 from slicewise.cohorts.tables import read_rows
 from slicewise.imaging.orientation import canonical
@@ -23,11 +30,15 @@ from slicewise.imaging.readers import read_scan
 from slicewise.imaging.scan import Scan
 from slicewise.imaging.slicing import Slices
 from slicewise.inference.familiarity import Familiarity, describe
+from slicewise.inference.features import FrozenFeatures
+from slicewise.networks.classifier import Architecture, Classifier
 
 FOLDS = 5
+# The balls are bright and dark in turn.
+GAINS = (2.2, 0.5)
 IMAGE = ("image",)
-HALF, SLICE = Preprocessing(IMAGE, (128, 64), 24), Preprocessing(IMAGE, (224, 224), 1)
-VOLUME, PHANTOM = Preprocessing(IMAGE, (128, 128), 32), Preprocessing(IMAGE, (64, 64), 20)
+HALF, SLICE = Preprocessing(IMAGE, (140, 56), 24), Preprocessing(IMAGE, (168, 168), 1)
+VOLUME, PHANTOM = Preprocessing(IMAGE, (126, 126), 24), Preprocessing(IMAGE, (70, 70), 12)
 FAMILIAR = ("hemispheres", "figshare", "BraTS T1ce", "BraTS T1ce slices", "demo T1ce", "demo FLAIR")
 UNFAMILIAR = {
     "hemispheres": ("BraTS T1ce halves", "noise volumes", "IBSI phantom"),
@@ -54,6 +65,11 @@ def sliced(scan: Scan, settings: Preprocessing) -> Slices:
 def unseen(patient: str) -> bool:
     """Whether a patient is in the half that the design did not use."""
     return crc32(patient.encode()) % 2 == 1
+
+
+def fold_of(patient: str) -> int:
+    """Which fit leaves a patient out."""
+    return crc32(patient.encode()) % FOLDS
 
 
 def listed(manifest: Path, column: str = "image") -> Iterator[tuple[str, Scan]]:
@@ -123,44 +139,73 @@ def no_heads(data: Path) -> Iterator[Example]:
     yield "IBSI phantom", "ibsi", True, sliced(read_scan(data / "ibsi/phantom.nii.gz"), VOLUME)
 
 
+class Seen(NamedTuple):
+    """What the check is given of one case."""
+
+    patient: str
+    counted: bool
+    description: np.ndarray
+    features: np.ndarray
+
+
+@cache
+def encoder(size: tuple[int, int]) -> FrozenFeatures:
+    """For slices of that size."""
+    model = yaml.safe_load(find_recipe("pretrained/screening.yaml").read_bytes())["model"]
+    built = Architecture(model["encoder"], tuple(model["depths"]), 0, "patches", 1, 2, 1, size, 1)
+    return FrozenFeatures(Classifier(built, built.new_encoder(True)), fast_half(torch.device("cpu")))
+
+
+def seen(patient: str, counted: bool, slices: Slices) -> Seen:
+    """Describe and encode a case."""
+    source = encoder((slices.pixels.shape[2], slices.pixels.shape[3]))
+    features = source.mean(source.compute([slices.pixels])[0].astype(np.float32))
+    return Seen(patient, counted, describe(slices), features[None])
+
+
 def main(data: Path) -> None:
     """Print the tables.
 
     Args:
         data: The folder that holds hemispheres/, figshare/, brats/, dicom/ and ibsi/.
     """
-    sets: dict[str, list[tuple[str, bool, np.ndarray]]] = defaultdict(list)
-    for source in (real_heads(data), phantoms(), no_heads(data)):
-        for name, patient, counted, slices in source:
-            sets[name].append((patient, counted, describe(slices)))
-            if counted and name in FAMILIAR:
-                for gain in (2.2, 0.5):
-                    sets[f"{name} x{gain}"].append((patient, True, describe(with_ball(slices, gain))))
+    sets: dict[str, list[Seen]] = defaultdict(list)
+    wanted = {*FAMILIAR, *UNFAMILIAR, *(name for others in UNFAMILIAR.values() for name in others)}
+    for name, patient, counted, slices in chain(real_heads(data), phantoms(), no_heads(data)):
+        if name in wanted:
+            sets[name].append(seen(patient, counted, slices))
+        if counted and name in FAMILIAR:
+            gain = GAINS[len(sets[name]) % len(GAINS)]
+            sets[f"{name} with a ball"].append(seen(patient, True, with_ball(slices, gain)))
 
-    def warnings(training: str, tested: str) -> list[str]:
-        found = []
-        for fold in range(FOLDS):
-            held_out = {case[0] for case in sets[training] + sets[tested] if crc32(case[0].encode()) % FOLDS == fold}
-            patients, _, descriptions = zip(*(case for case in sets[training] if case[0] not in held_out), strict=True)
-            familiarity = Familiarity.fit(np.array(descriptions), patients)
-            cases = (values for patient, counted, values in sets[tested] if counted and patient in held_out)
-            found += [familiarity.warning(values, IMAGE) for values in cases]
+    def warnings(training: str, tested: str, part_of: Callable[[str], object] = fold_of) -> list[list[str]]:
+        """Without and with the encoder's features."""
+        found: list[list[str]] = [[], []]
+        for part in {part_of(case.patient) for case in sets[tested]}:
+            kept = (case for case in sets[training] if part_of(case.patient) != part)
+            patients, _, descriptions, features = zip(*kept, strict=True)
+            cases = [case for case in sets[tested] if case.counted and part_of(case.patient) == part]
+            for given, each in zip((None, np.array(features)), found, strict=True):
+                familiarity = Familiarity.fit(np.array(descriptions), patients, given)
+                each += [familiarity.warning(case.description, IMAGE, case.features) for case in cases]
         return found
 
-    def share(found: list[str]) -> str:
-        flagged = sum(map(bool, found))
-        return f"{flagged} of {len(found)} ({flagged / len(found):.1%})"
+    def show(training: str, tested: str, found: list[list[str]]) -> None:
+        counts = (sum(map(bool, each)) for each in found)
+        print(f"| {training} | {tested} | {len(found[0])} | {' | '.join(map(str, counts))} |")
 
-    print("| Cohort | Patients | Flagged | With a bright ball | With a dark ball |\n|---|---|---|---|---|")
+    header = "| Trained on | Given | Scans | Flagged | Flagged with a pretrained encoder |\n|---|---|---|---|---|"
+    print(header)
     for name in FAMILIAR:
-        shares = (share(warnings(name, tested)) for tested in (name, f"{name} x2.2", f"{name} x0.5"))
-        print(f"| {name} | {len({patient for patient, counted, _ in sets[name] if counted})} | {' | '.join(shares)} |")
-    print("\n| Trained on | Given | Flagged | Commonest reason |\n|---|---|---|---|")
+        show(name, "the same", warnings(name, name))
+        show("", "with a ball", warnings(name, f"{name} with a ball"))
+    show(
+        "hemispheres", "a site left out", warnings("hemispheres", "hemispheres", lambda patient: patient.split("-")[1])
+    )
+    print(f"\n{header}")
     for training, others in UNFAMILIAR.items():
         for tested in others:
-            found = warnings(training, tested)
-            reasons = Counter(warning.partition(": ")[2].rstrip(".") for warning in found if warning)
-            print(f"| {training} | {tested} | {share(found)} | {max(reasons, key=reasons.__getitem__, default='')} |")
+            show(training, tested, warnings(training, tested))
 
 
 if __name__ == "__main__":

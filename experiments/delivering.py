@@ -17,6 +17,7 @@ from experiments.study import Study
 from experiments.sweeps.trials import held_out_figures
 from experiments.sweeps.tuning import Tuner
 from experiments.tracking import Tracker, agent_trial
+from slicewise.cohorts.cohort import Case
 from slicewise.cohorts.splits import Split
 from slicewise.cohorts.tables import write_table
 from slicewise.console import say, track
@@ -113,13 +114,23 @@ def _model(study: Study, splits: Sequence[Split], learner: Learner, learnt: Sequ
         for fold in learnt
     )
     used = list({case.id: case for split in splits for case in split.train + split.val}.values())
-    descriptions = np.array([describe(study.slices(case)) for case in track(used, "Describing the scans", len(used))])
-    familiarity = Familiarity.fit(descriptions, [study.audit.groups[case.id] for case in used])
     seen, synthetic = study.fingerprints(used), task.cohort.synthetic
     if named := named_autoencoder(stages.recipe):
         seen, synthetic = np.unique(np.concatenate([seen, named.seen]), axis=0), synthetic or named.synthetic
     scorer = learner.scorer(learnt, stages)
+    familiarity = _familiarity(study, used, scorer, stages.recipe.model.finetune)
     return Model(task.classes, task.label_map, synthetic, study.preprocessing, scorer, calibrations, familiarity, seen)
+
+
+def _familiarity(study: Study, cases: Sequence[Case], scorer: Scorer, finetuned: bool) -> Familiarity:
+    descriptions, means = [], []
+    for slices in map(study.slices, track(cases, "Describing the scans", len(cases))):
+        descriptions.append(describe(slices))
+        # To an encoder that has learned from these scans, every other would look unusual.
+        if not finetuned and (mean := scorer.mean_features(slices)) is not None:
+            means.append(mean)
+    patients = [study.audit.groups[case.id] for case in cases]
+    return Familiarity.fit(np.array(descriptions), patients, np.array(means) if means else None)
 
 
 def _write_validation(

@@ -22,7 +22,7 @@ from slicewise.cohorts.cohort import Case
 from slicewise.cohorts.splits import Split
 from slicewise.errors import InputError
 from slicewise.inference.features import FrozenFeatures
-from slicewise.inference.network_scorer import NetworkScorer, assemble, judge, second_look, views_of, weights_of
+from slicewise.inference.network_scorer import FoldNetwork, NetworkScorer, assemble, crops_around, weights_of
 from slicewise.networks.classifier import AUTOENCODER, Architecture, Classifier, Encoder, Readout
 
 MOST_TSNE_CASES = 600
@@ -76,10 +76,7 @@ class NetworkLearner:
         untrained, _ = self._untrained(split, 1, stages)
         source, cases = FrozenFeatures(untrained), split.test or split.val
         cases = cases[:: 1 + len(cases) // MOST_TSNE_CASES]
-        means = []
-        for case in cases:
-            features = source.cached(self.study.pixels(case))[untrained.leading_zeros :]
-            means.append((features[..., :-1] * features[..., -1:]).sum((0, 1, 2)) / max(features[..., -1].sum(), 1))
+        means = [source.mean(source.cached(self.study.pixels(case))) for case in cases]
         name = "Pretrained encoder's features" if untrained.architecture.pretrained else "Autoencoder's features"
         shown: dict[str, Any] = {
             "embeddings": {name: (np.array(means), [case.label for case in cases])} if cases else {}
@@ -139,20 +136,18 @@ class NetworkLearner:
         return train_frozen("head", split, classifier.readout, self._features[1], roles, stages) | {"encoder": None}
 
     def _second_look(self, classifier: Classifier, split: Split, roles: Roles, stages: Stages) -> dict[str, Any]:
-        source, rows = FrozenFeatures(classifier), {case.id: row for row, case in enumerate(roles.cases)}
-
-        built = classifier.architecture
+        classifier.to(stages.ranks.device).eval().readout.head.progress = 1.0
+        first_look = NetworkScorer((FoldNetwork(classifier, FrozenFeatures(classifier)),), cached=True)
+        built, rows = classifier.architecture, {case.id: row for row, case in enumerate(roles.cases)}
 
         def crops(case: Case) -> np.ndarray:
             pixels = self.study.pixels(case)
-            views = [source.cached(view) for view in views_of(pixels, built.mirror)]
-            evidence = judge(classifier.readout, views).evidence
-            assert evidence is not None
+            ((_, verdict, features),) = first_look.opinions(pixels)
+            assert verdict.evidence is not None
             # As for a new scan, the evidence comes from members that have not learned from the case, if there are any.
-            unseen = np.flatnonzero(~roles.trains[rows[case.id]]).tolist() or [0]
-            return second_look(pixels, evidence[0][..., unseen, :], views[0], built.second_look)
+            evidence = verdict.evidence[0][..., np.flatnonzero(~roles.trains[rows[case.id]]).tolist() or [0], :]
+            return crops_around(evidence, torch.tensor(pixels), features, built.second_look).numpy()
 
-        classifier.to(stages.ranks.device).readout.head.progress = 1.0
         modalities, dropout = self.study.preprocessing.modalities, stages.recipe.data.modality_dropout
         slices = SliceInputs(crops, modalities, None, dropout, built.mirror)
         torch.manual_seed(stages.recipe.seed)

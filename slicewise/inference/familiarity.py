@@ -2,13 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import numpy as np
 
 from slicewise.errors import InputError
 from slicewise.inference.appearance import ASPECTS, MEASURES, describe
-from slicewise.inference.usual_range import UsualRange, ordinary
+from slicewise.inference.usual_range import FeatureRange, UsualRange, ordinary
 
 __all__ = ["Familiarity", "describe"]
 
@@ -16,6 +16,9 @@ __all__ = ["Familiarity", "describe"]
 FALSE_ALARMS = 0.01
 # Fewer patients than this say nothing about what is usual, so their modality is never flagged.
 FEWEST_PATIENTS = 5
+# A feature's spread means nothing below this share of the typical feature's.
+FEATURE_TOLERANCE = 0.1
+Range = TypeVar("Range", bound=UsualRange)
 
 _OUTLINE = "its outline differs (another plane or body part?)"
 # What a low and a high value say, by measure or else by aspect. The first that applies explains those below it.
@@ -28,6 +31,7 @@ REASONS = {
     "contrast": ("its tissue contrast differs (another sequence?)",) * 2,
     "texture": ("it is smoother", "it is noisier or more detailed"),
 }
+ODD_FEATURES = "it looks different to the encoder (another sequence or scanner?)"
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,25 +40,41 @@ class Familiarity:
 
     Args:
         ranges: For each modality, the usual range of each aspect.
+        features: For each modality, that of a frozen pretrained encoder's mean features, where the model has one.
     """
 
     ranges: list[dict[str, UsualRange]]
+    features: list[FeatureRange | None]
 
     @classmethod
-    def fit(cls, descriptions: np.ndarray, patients: Sequence[str]) -> Self:
-        """Learn from the training cases' descriptions, (cases, modalities, measures), and each one's patient."""
-        false_alarms = FALSE_ALARMS / descriptions.shape[1]
-        return cls([_ranges(values, np.asarray(patients), false_alarms) for values in descriptions.swapaxes(0, 1)])
+    def fit(cls, descriptions: np.ndarray, patients: Sequence[str], features: np.ndarray | None = None) -> Self:
+        """Learn from the training cases.
 
-    def warning(self, description: np.ndarray, modalities: Sequence[str]) -> str:
+        Args:
+            descriptions: (cases, modalities, measures).
+            patients: Each case's.
+            features: (cases, modalities, width).
+        """
+        outside = FALSE_ALARMS / descriptions.shape[1] / (len(ASPECTS) + (features is not None))
+        ranges, feature_ranges = [], []
+        for modality, described in enumerate(descriptions.swapaxes(0, 1)):
+            present = ~np.isnan(described).any(1)
+            owners = np.asarray(patients)[present]
+            ranges.append(_aspect_ranges(described[present], owners, outside))
+            own = None if features is None else _feature_range(features[present, modality], owners, outside)
+            feature_ranges.append(own)
+        return cls(ranges, feature_ranges)
+
+    def warning(self, description: np.ndarray, modalities: Sequence[str], features: np.ndarray | None = None) -> str:
         """One sentence on what is unlike the training scans, or "" for a familiar case."""
         if np.isnan(description).all():
             return "The scan is blank."
-        found = {
-            modality: reason
-            for modality, values, ranges in zip(modalities, description, self.ranges, strict=True)
-            if (reason := _reason(values, ranges))
-        }
+        found = {}
+        for index in np.flatnonzero(~np.isnan(description).any(1)).tolist():
+            usual = self.features[index]
+            odd = usual and features is not None and usual.distance(features[index]) > usual.limit
+            if reason := _reason(description[index], self.ranges[index]) or (ODD_FEATURES if odd else ""):
+                found[modalities[index]] = reason
         if not found:
             return ""
         reasons = [f"in {name}, {reason}" if len(modalities) > 1 else reason for name, reason in found.items()]
@@ -66,7 +86,8 @@ class Familiarity:
             "modalities": [
                 {aspect: {"measures": list(ASPECTS[aspect]), **usual.state()} for aspect, usual in ranges.items()}
                 for ranges in self.ranges
-            ]
+            ],
+            "features": [usual and usual.state() for usual in self.features],
         }
 
     @classmethod
@@ -82,7 +103,8 @@ class Familiarity:
             [
                 {aspect: UsualRange.from_state(usual) for aspect, usual in stored.items()}
                 for stored in state["modalities"]
-            ]
+            ],
+            [usual and FeatureRange.from_state(usual) for usual in state["features"]],
         )
 
 
@@ -90,19 +112,32 @@ def _columns(aspect: str) -> list[int]:
     return [MEASURES.index(name) for name in ASPECTS[aspect]]
 
 
-def _ranges(values: np.ndarray, patients: np.ndarray, false_alarms: float) -> dict[str, UsualRange]:
-    present = ~np.isnan(values).any(1)
-    ranges = {}
-    for aspect, measures in ASPECTS.items() if present.any() else ():
-        cases, tolerances = values[present][:, _columns(aspect)], np.array(list(measures.values()))
-        kept = ordinary(cases, tolerances)
-        if len(set(owners := patients[present][kept])) >= FEWEST_PATIENTS:
-            ranges[aspect] = UsualRange.fit(cases[kept], owners, tolerances, false_alarms / len(ASPECTS))
-    return ranges
+def _aspect_ranges(values: np.ndarray, patients: np.ndarray, outside: float) -> dict[str, UsualRange]:
+    fitted = {
+        aspect: _range(UsualRange, values[:, _columns(aspect)], patients, np.array(list(measures.values())), outside)
+        for aspect, measures in ASPECTS.items()
+    }
+    return {aspect: usual for aspect, usual in fitted.items() if usual}
+
+
+def _feature_range(values: np.ndarray, patients: np.ndarray, outside: float) -> FeatureRange | None:
+    tolerance = FEATURE_TOLERANCE * np.median(values.std(0)) if len(values) else 0
+    return _range(FeatureRange, values, patients, np.array(max(tolerance, 1e-6)), outside)
+
+
+def _range(
+    kind: type[Range], values: np.ndarray, patients: np.ndarray, tolerances: np.ndarray, outside: float
+) -> Range | None:
+    """Fitted without the strays, if that leaves enough patients."""
+    if len(values):
+        kept = ordinary(values, tolerances)
+        if len(set(patients[kept])) >= FEWEST_PATIENTS:
+            return kind.fit(values[kept], patients[kept], tolerances, outside)
+    return None
 
 
 def _reason(description: np.ndarray, ranges: Mapping[str, UsualRange]) -> str:
-    """Why one modality is unusual, or "". An absent one (NaN) exceeds no limit."""
+    """Why one modality is unusual, or ""."""
     too_high = {}
     for aspect, usual in ranges.items():
         values = description[_columns(aspect)]

@@ -45,6 +45,11 @@ class FrozenFeatures:
             features = self.classifier.sequences(pixels, [len(case) for case in cases], step)
         return [each.to(torch.float16 if self.half else torch.float32).cpu().numpy() for each in features]
 
+    def mean(self, features: np.ndarray) -> np.ndarray:
+        """(width,): the mean of a case's features over its real patches."""
+        rows = features[self.classifier.leading_zeros :].reshape(-1, features.shape[-1])
+        return np.asarray(np.einsum("p,pw->w", rows[:, -1], rows[:, :-1]) / max(rows[:, -1].sum(), 1))
+
     def on_pixels(self, cells: np.ndarray) -> np.ndarray:
         """From a (slices, h, w) map on one of the encoder's layers, to (slices, H, W)."""
         return on_pixels(torch.from_numpy(cells), self.classifier.architecture.size, self._lattices).numpy()

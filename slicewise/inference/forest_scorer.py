@@ -67,6 +67,9 @@ class ForestScorer:
         logits = [case_logits(fold.forest, own) for fold, own in zip(self.folds, rows, strict=True)]
         return Scores(np.array(logits), rows[0].mean(0))
 
+    def mean_features(self, slices: Slices) -> None:
+        return None
+
     def fold(self, index: int) -> "ForestScorer":
         return ForestScorer((self.folds[index],))
 

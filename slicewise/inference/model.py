@@ -19,7 +19,7 @@ from slicewise.inference.calibration import Calibration, decide
 from slicewise.inference.evidence import Evidence
 from slicewise.inference.familiarity import Familiarity, describe
 from slicewise.inference.model_file import read_model_file, write_model_file
-from slicewise.inference.scorer import Scorer, scorer_from_state
+from slicewise.inference.scorer import Scorer, Scores, scorer_from_state
 from slicewise.parallel import in_parallel
 
 SYNTHETIC = "This model was trained on synthetic phantoms, and says nothing about real scans."
@@ -134,7 +134,9 @@ class Model:
 
     def judge(self, case: Case, slices: Slices, *, evidence: bool = False) -> Prediction:
         """Predict from preprocessed slices. The evidence is for the positive class, or else the predicted one."""
-        scores = self.scorer.score(case, slices)
+        return self._decided(case, slices, self.scorer.score(case, slices), evidence)
+
+    def _decided(self, case: Case, slices: Slices, scores: Scores, evidence: bool) -> Prediction:
         calibrated = zip(self.calibrations, scores.logits, strict=True)
         probabilities = np.mean([calibration.probabilities(logits) for calibration, logits in calibrated], axis=0)
         chosen = int(decide(probabilities, self.threshold))
@@ -151,7 +153,8 @@ class Model:
         return next(iter(scans.values())), to_slices(scans, self.preprocessing)
 
     def _answer(self, case: Case, scan: Scan, slices: Slices, evidence: bool) -> Prediction:
-        prediction = self.judge(case, slices, evidence=evidence)
+        scores = self.scorer.score(case, slices)
+        prediction = self._decided(case, slices, scores, evidence)
         if evidence and prediction.evidence is None:
             raise InputError("A forest has no evidence map. Predict without asking for one.")
         modalities = self.preprocessing.modalities
@@ -161,7 +164,7 @@ class Model:
             SYNTHETIC if self.synthetic else "",
             f"Predicted from {', '.join(present)} alone, without {', '.join(absent)}." if absent else "",
             *(_misnamed(case.images[modality], modality, modalities) for modality in present),
-            self.familiarity.warning(describe(slices), modalities),
+            self.familiarity.warning(describe(slices), modalities, scores.features),
         )
         located = prediction.evidence and replace(prediction.evidence, scan=scan)
         return replace(prediction, warning=" ".join(filter(None, warnings)), evidence=located)

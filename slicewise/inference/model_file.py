@@ -10,7 +10,7 @@ from slicewise.errors import InputError
 
 FORMAT = "slicewise"
 # Raise this with any change to what the file holds or means, and migrate the older versions in `read_model_file`.
-VERSION = 1
+VERSION = 2
 
 
 def write_model_file(path: Path, contents: dict[str, Any]) -> None:
@@ -36,4 +36,6 @@ def read_model_file(path: Path) -> dict[str, Any]:
         raise InputError(f"{path} is {what}. Give the model.ckpt in a run's folder.")
     if contents["format_version"] > VERSION:
         raise InputError(f"{path} was written by a newer slicewise (format {contents['format_version']}). Upgrade.")
+    if contents["format_version"] < 2 and (familiarity := contents.get("familiarity")):
+        familiarity["features"] = [None] * len(familiarity["modalities"])
     return contents

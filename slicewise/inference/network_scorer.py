@@ -39,27 +39,17 @@ def views_of(pixels: np.ndarray, mirror: bool) -> list[np.ndarray]:
     return [pixels, np.ascontiguousarray(pixels[..., ::-1])] if mirror else [pixels]
 
 
-def judge(readout: Readout, views: Sequence[np.ndarray]) -> Verdict:
-    """A readout's verdict on one case, from the features of its `views_of`."""
-    with torch.no_grad(), full_precision():
-        return readout.eval()(torch.from_numpy(np.stack(views)).to(readout.scale.device)).over_views()
-
-
-def second_look(pixels: np.ndarray, evidence: Tensor, features: np.ndarray, count: int) -> np.ndarray:
-    """The crops that a case's (slices, h, w, members, classes) evidence points to."""
-    return _crops(torch.tensor(pixels), evidence, torch.from_numpy(features[..., -1] > 0), count).numpy()
-
-
-def _crops(pixels: Tensor, evidence: Tensor, real: Tensor, count: int) -> Tensor:
-    return glimpses(pixels.float(), salience(evidence.cpu(), real.cpu()), count)
+def crops_around(evidence: Tensor, pixels: Tensor, features: Tensor, count: int) -> Tensor:
+    """What a second look sees of a case, given the first one's (slices, h, w, members, classes) evidence."""
+    return glimpses(pixels.float(), salience(evidence.cpu(), features[..., -1].cpu() > 0), count)
 
 
 class Opinion(NamedTuple):
-    """One fold's (classes,) logits for a case, its first look's verdict, and which (slices, h, w) patches are real."""
+    """One fold's (classes,) logits for a case, its first look's verdict, and the features that this was given."""
 
     logits: Tensor
     verdict: Verdict
-    real: Tensor
+    features: Tensor
 
 
 def consult(
@@ -76,12 +66,12 @@ def consult(
     for fold in folds:
         built = fold.classifier.architecture
         features = whole(fold.features, built.mirror)
-        verdict, real = fold.classifier.readout(features).over_views(), features[0, ..., -1] > 0
+        verdict = fold.classifier.readout(features).over_views()
         logits = verdict.logits[0].mean(0)
         if fold.second is not None and verdict.evidence is not None:
-            crops = _crops(pixels, verdict.evidence[0], real, built.second_look)
+            crops = crops_around(verdict.evidence[0], pixels, features[0], built.second_look)
             logits = logits + fold.second(encode(fold.features, crops, built.mirror)).over_views().logits[0].mean(0)
-        opinions.append(Opinion(logits, verdict, real))
+        opinions.append(Opinion(logits, verdict, features[0]))
     return opinions
 
 
@@ -94,22 +84,32 @@ class NetworkScorer:
     has_evidence = True
 
     def score(self, case: Case, slices: Slices) -> Scores:
-        with torch.no_grad(), full_precision():
-            opinions = consult(self.folds, torch.tensor(slices.pixels), self._encode)
+        opinions = self.opinions(slices.pixels)
 
         def evidence(target: int) -> np.ndarray:
             maps = [
                 fold.features.on_pixels(
                     gradient_map(fold.classifier, slices.pixels, target)
                     if verdict.evidence is None
-                    else patch_map(verdict.evidence[0], real.cpu().numpy(), target)
+                    else patch_map(verdict.evidence[0], features[..., -1].cpu().numpy() > 0, target)
                 )
-                for fold, (_, verdict, real) in zip(self.folds, opinions, strict=True)
+                for fold, (_, verdict, features) in zip(self.folds, opinions, strict=True)
             ]
             return np.asarray(np.mean([each / (each.max() or 1) for each in maps], axis=0))
 
         logits = torch.stack([opinion.logits for opinion in opinions])
-        return Scores(logits.cpu().numpy(), opinions[0].verdict.embedding[0].cpu().numpy(), evidence)
+        means = self._by_modality(opinions[0].features) if self._reads_one_pretrained_encoder else None
+        return Scores(logits.cpu().numpy(), opinions[0].verdict.embedding[0].cpu().numpy(), evidence, means)
+
+    def opinions(self, pixels: np.ndarray) -> list[Opinion]:
+        """Each fold's, of a case's slices."""
+        with torch.no_grad(), full_precision():
+            return consult(self.folds, torch.tensor(pixels), self._encode)
+
+    def mean_features(self, slices: Slices) -> np.ndarray | None:
+        if not self._reads_one_pretrained_encoder:
+            return None
+        return self._by_modality(self._encode(self.folds[0].features, torch.tensor(slices.pixels), mirror=False)[0])
 
     def fold(self, index: int) -> "NetworkScorer":
         return replace(self, folds=(self.folds[index],))
@@ -129,6 +129,15 @@ class NetworkScorer:
                 for fold in self.folds
             ],
         }
+
+    @property
+    def _reads_one_pretrained_encoder(self) -> bool:
+        first = self.folds[0]
+        return first.classifier.architecture.pretrained and all(fold.features is first.features for fold in self.folds)
+
+    def _by_modality(self, features: Tensor) -> np.ndarray:
+        first = self.folds[0]
+        return first.features.mean(features.cpu().numpy()).reshape(first.classifier.architecture.modalities, -1)
 
     def _encode(self, source: FrozenFeatures, pixels: Tensor, mirror: bool) -> Tensor:
         views = views_of(pixels.numpy(), mirror)

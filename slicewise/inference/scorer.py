@@ -20,11 +20,13 @@ class Scores(NamedTuple):
         logits: (folds, classes).
         embedding: What the first fold's last layer saw, for t-SNE.
         evidence: From a class's index to its (slices, H, W) map of non-negative values, where the model can draw one.
+        features: See `Scorer.mean_features`.
     """
 
     logits: np.ndarray
     embedding: np.ndarray
     evidence: Callable[[int], np.ndarray] | None = None
+    features: np.ndarray | None = None
 
 
 class Scorer(Protocol):
@@ -36,6 +38,9 @@ class Scorer(Protocol):
 
     def score(self, case: Case, slices: Slices) -> Scores:
         """Score a case, whose preprocessed slices are given."""
+
+    def mean_features(self, slices: Slices) -> np.ndarray | None:
+        """(modalities, width) over the head, if all folds read the same features of a pretrained encoder."""
 
     def fold(self, index: int) -> "Scorer":
         """One fold's model alone."""

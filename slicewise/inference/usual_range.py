@@ -34,14 +34,25 @@ class UsualRange:
 
         names, numbers = np.unique(patients, return_inverse=True)
         held_out = [numbers % FOLDS == fold for fold in range(min(FOLDS, len(names)))]
-        distances = np.concatenate([cls(*_moments(values[~out], tolerances)).distance(values[out]) for out in held_out])
+        distances = np.concatenate(
+            [cls(*cls.moments(values[~out], tolerances)).distance(values[out]) for out in held_out]
+        )
         # Few patients show no tail, so it is also extrapolated: the cube root of a squared distance is nearly normal
         # (Wilson and Hilferty), and Student's t allows for how few they are.
         roots = distances ** (2 / 3)
         margin = stdtrit(len(names) - 1, 1 - outside) * np.sqrt(1 + 1 / len(names))
         extrapolated = (roots.mean() + margin * roots.std(ddof=1)) ** 1.5
         limit = max(np.quantile(distances, 1 - outside), extrapolated, SMALLEST_LIMIT)
-        return cls(*_moments(values, tolerances), float(limit))
+        return cls(*cls.moments(values, tolerances), float(limit))
+
+    @staticmethod
+    def moments(values: np.ndarray, tolerances: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The centre and covariance of (cases, measures) values."""
+        cases, measures = values.shape
+        covariance = np.atleast_2d(np.cov(values.T))
+        # Correlations from few cases are mostly chance.
+        shrinkage = 0.1 + 0.9 * measures / (measures + cases)
+        return values.mean(0), (1 - shrinkage) * covariance + np.diag(shrinkage * np.diag(covariance) + tolerances**2)
 
     def distance(self, values: np.ndarray) -> np.ndarray:
         """Of (..., measures) values from the centre, in standard deviations."""
@@ -62,6 +73,20 @@ class UsualRange:
         return cls(np.array(state["centre"]), np.array(state["covariance"]), state["limit"])
 
 
+class FeatureRange(UsualRange):
+    """For more measures than there are cases to correlate them by. `covariance` is (measures,): the variances alone."""
+
+    @staticmethod
+    def moments(values: np.ndarray, tolerances: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return values.mean(0), values.var(0, ddof=1) + tolerances**2
+
+    def distance(self, values: np.ndarray) -> np.ndarray:
+        return np.asarray(np.linalg.norm(self.deviations(values), axis=-1))
+
+    def deviations(self, values: np.ndarray) -> np.ndarray:
+        return np.asarray((values - self.centre) / np.sqrt(self.covariance))
+
+
 def ordinary(values: np.ndarray, tolerances: np.ndarray) -> np.ndarray:
     """Which of the (cases, measures) are not strays, which would stretch the range until it held their like.
 
@@ -71,11 +96,3 @@ def ordinary(values: np.ndarray, tolerances: np.ndarray) -> np.ndarray:
     spreads = np.hypot(1.4826 * np.median(np.abs(offsets), axis=0), tolerances)
     distances = np.linalg.norm(offsets / spreads, axis=1)
     return np.asarray(distances <= max(2.5 * np.quantile(distances, 0.9, method="lower"), NEAREST_STRAY))
-
-
-def _moments(values: np.ndarray, tolerances: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    cases, measures = values.shape
-    covariance = np.atleast_2d(np.cov(values.T))
-    # Correlations from few cases are mostly chance.
-    shrinkage = 0.1 + 0.9 * measures / (measures + cases)
-    return values.mean(0), (1 - shrinkage) * covariance + np.diag(shrinkage * np.diag(covariance) + tolerances**2)

@@ -139,3 +139,16 @@ def test_cases_may_lack_modalities(tiny_timm, tmp_path):
     assert "named as" not in whole.warning
     with pytest.raises(slicewise.InputError, match="no modality 'dwi'"):
         model.predict({"t1": row.image_t1, "dwi": row.image_t2})
+
+
+@pytest.mark.parametrize("finetune", [False, True])
+def test_a_frozen_encoders_features_are_part_of_the_warning(finetune, phantoms, tiny_timm, tmp_path):
+    run = train(phantoms, tmp_path / "run", *tiny_timm(), "--model.head", "lstm", "--model.finetune", finetune)
+    model, scan = (
+        slicewise.load(run),
+        scan_of(phantoms, table(run / "splits.csv").query("split == 'train'").case.iloc[0]),
+    )
+    assert (model.familiarity.features == [None]) == finetune
+    assert "encoder" not in model.predict(scan).warning
+    model.scorer.folds[0].classifier.encoder.mean += 2
+    assert ("looks different to the encoder" in model.predict(scan).warning) != finetune

@@ -2,7 +2,7 @@ import json
 
 import numpy as np
 import pytest
-from scipy.spatial.distance import mahalanobis
+from scipy.spatial.distance import mahalanobis, seuclidean
 
 from slicewise.cohorts.demo import demo_cohort
 from slicewise.cohorts.tables import read_rows
@@ -12,7 +12,7 @@ from slicewise.imaging.readers import read_scan
 from slicewise.imaging.slicing import Slices
 from slicewise.inference.appearance import MEASURES
 from slicewise.inference.familiarity import Familiarity, describe
-from slicewise.inference.usual_range import UsualRange
+from slicewise.inference.usual_range import FeatureRange, UsualRange
 
 SKULL = MEASURES.index("skull")
 
@@ -147,7 +147,7 @@ def test_the_state_is_plain_and_gives_the_same_warnings():
 
     familiarity, new = fitted(drawn(0, 30, 2)), 1.7 * drawn(1, 40, 2)
     state = familiarity.state()
-    assert {type(leaf) for leaf in leaves(state)} == {float, str}
+    assert {type(leaf) for leaf in leaves(state)} == {float, str, type(None)}
     assert len(leaves(state)) == len(leaves(fitted(drawn(0, 300, 2)).state()))
     loaded = Familiarity.from_state(json.loads(json.dumps(state, allow_nan=False)))
     assert 0 < flagged(loaded, new) < 1
@@ -169,3 +169,26 @@ def test_real_slices_with_a_skull_are_familiar_and_stripped_ones_are_not(real_da
     path = min(real_data.glob("brats/*/*/*_t1ce.nii.gz"))
     stripped = to_slices({"image": read_scan(path)}, Preprocessing(("image",), (64, 64), 200)).pixels
     assert "no skull" in familiarity.warning(measured(stripped[[len(stripped) // 2], 0]), ["image"])
+
+
+def test_a_feature_range_measures_standardised_distance():
+    values = np.random.default_rng(0).normal(size=(40, 100)) * np.arange(1, 101)
+    usual = FeatureRange.fit(values, np.arange(40), np.zeros(100), 0.01)
+    assert usual.distance(values[0]) == pytest.approx(seuclidean(values[0], values.mean(0), values.var(0, ddof=1)))
+
+
+def test_features_flag_a_scan_whose_measures_are_usual_and_name_its_modality():
+    rng, descriptions = np.random.default_rng(0), 0.01 * drawn(0, 260, modalities=2)
+    features = rng.normal(size=(260, 2, 200)) + rng.normal(size=(260, 2, 3)) @ rng.normal(size=(3, 200)) / 3
+    descriptions[:5, 1], features[:5, 1] = np.nan, 0
+    stored = Familiarity.fit(descriptions[:60], list(map(str, range(60))), features[:60]).state()
+    familiarity = Familiarity.from_state(json.loads(json.dumps(stored)))
+
+    def warnings(given):
+        return [familiarity.warning(*case) for case in zip(descriptions[60:], ["ab"] * 200, given[60:], strict=True)]
+
+    assert sum(map(bool, warnings(features))) <= 6
+    features[:, 1] += 1.5 * rng.normal(size=200)
+    assert all("in b, it looks different to the encoder" in warning for warning in warnings(features))
+    descriptions[:, 1] = np.nan
+    assert sum(map(bool, warnings(features))) <= 6
