@@ -21,6 +21,8 @@ command:
   - --config=configs/typing.yaml
   # The agent fills this in on its own machine, so that the path is not uploaded with the file.
   - --data.root=${envvar:SLICEWISE_COHORT}
+  # Frozen, the autoencoder has to learn for longer than one that is fine-tuned afterwards.
+  - --autoencoder.epochs=30
   - --data.batch_size=32
   - --data.copies=4
   - --model.finetune=false
