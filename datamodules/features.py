@@ -36,13 +36,13 @@ class FeatureInputs:
     copies: int
     keys: dict[tuple[str, int], str] = field(default_factory=dict)
 
-    def encode(self, cases: Sequence[Case], *, copies: bool = False) -> None:
-        """Put the features of the cases, or of their copies, in the cache."""
+    def encode(self, cases: Sequence[Case], doing: str, *, copies: bool = False) -> None:
+        """Put the features of the cases, or of their copies, in the cache. `doing` names the progress bar."""
         numbers = range(self._views, self._views + self.copies) if copies else range(self._views)
         wanted = [(case, number) for case in cases for number in numbers if (case.id, number) not in self.keys]
         source = self.augmented if copies else self.plain
         keys = source.fill(self._pixels(case, number) for case, number in wanted)
-        listed = list(track(keys, "Encoding copies" if copies else "Encoding", len(wanted)))
+        listed = list(track(keys, doing, len(wanted)))
         self.keys.update(((case.id, number), key) for (case, number), key in zip(wanted, listed, strict=True))
 
     def __call__(self, cases: Sequence[Case], rng: np.random.Generator | None) -> dict[str, Any]:

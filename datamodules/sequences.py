@@ -14,6 +14,7 @@ from slicewise.cohorts.cohort import Case
 from slicewise.cohorts.splits import Groups, Split, inner_folds
 
 Inputs = Callable[[Sequence[Case], np.random.Generator | None], dict[str, Any]]
+PAINTED_A_STEP = 8
 
 
 @dataclass(frozen=True)
@@ -55,11 +56,14 @@ class Roles:
 
 
 class SequenceDataModule(SeededDataModule):
-    """Batches of `labels`, `trains` and whatever `inputs` gives for the cases."""
+    """Batches of `labels`, `trains` and whatever `inputs` gives for the cases.
 
-    def __init__(self, roles: Roles, inputs: Inputs, loading: Loading) -> None:
+    With `painted`, a training batch also holds what that gives for some of its cases, under that name.
+    """
+
+    def __init__(self, roles: Roles, inputs: Inputs, loading: Loading, painted: Inputs | None = None) -> None:
         super().__init__(loading)
-        self.roles, self.inputs = roles, inputs
+        self.roles, self.inputs, self.painted = roles, inputs, painted
 
     def train_dataloader(self) -> DataLoader:
         return self.shuffled(self.load, len(self.roles.training))
@@ -76,7 +80,9 @@ class SequenceDataModule(SeededDataModule):
         """One batch."""
         roles, rows = self.roles, np.asarray(indices)
         known = {"labels": torch.from_numpy(roles.labels[rows]), "trains": torch.from_numpy(roles.trains[rows])}
-        return known | self.inputs([roles.cases[index] for index in indices], rng)
+        cases = [roles.cases[index] for index in indices]
+        painted = {"painted": self.painted(cases[:PAINTED_A_STEP], rng)} if self.painted and rng else {}
+        return known | painted | self.inputs(cases, rng)
 
 
 @dataclass(frozen=True)

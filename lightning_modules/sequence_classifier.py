@@ -12,6 +12,7 @@ from lightning_modules.scheduled import ScheduledModule
 from lightning_modules.settings import ModelSettings
 from slicewise.inference.calibration import fit_calibration
 from slicewise.networks.classifier import Classifier, Readout
+from slicewise.networks.heads.lesions import LesionHead
 from slicewise.networks.heads.patches import scored_classes, top_mean, with_negative
 
 # The share of a scan's slices that the guide takes to show its class.
@@ -63,6 +64,10 @@ class SequenceClassifier(ScheduledModule):
     def training_step(self, batch: Batch) -> Tensor:
         loss = self.loss(self.features(batch), batch)
         self.log("train_loss", loss, on_step=False, on_epoch=True, batch_size=len(batch["labels"]))
+        if isinstance(head := self.readout.head, LesionHead):
+            features, real = self.readout.standardised(self.features(batch["painted"]))
+            paint = nn.functional.adaptive_avg_pool2d(batch["painted"]["lesions"], (real.shape[2], real.shape[3]))
+            return loss + head.finding_loss(features, real, paint)
         return loss
 
     def held_out_logits(self, batch: Batch) -> Tensor:

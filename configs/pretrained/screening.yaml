@@ -1,4 +1,4 @@
-# Is there a tumour, and where? A frozen DINOv2 encoder and a head that scores every patch. Needs no masks.
+# Is there a tumour, and where? A frozen DINOv2 encoder and a head that learns where to look. Needs no masks.
 data:
   classes:
     normal: [healthy, control, "no", notumor, no_tumor, no tumor, notumour, no_tumour, no tumour, negative, "0"]
@@ -8,7 +8,7 @@ data:
 model:
   encoder: vit_small_patch14_reg4_dinov2.lvd142m
   depths: [6, 8]
-  head: patches
+  head: lesions
   learning_rate: 0.002
 trainer:
   max_epochs: 12

@@ -1,6 +1,8 @@
 """Train a head, on a frozen encoder's features or together with the encoder."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,9 +11,12 @@ from lightning_fabric.utilities import move_data_to_device
 
 from datamodules.batches import Loading
 from datamodules.features import FeatureInputs
+from datamodules.painting import Painter
 from datamodules.sequences import Roles, SequenceDataModule, SliceInputs
+from experiments.ranks import Ranks
 from experiments.stages import Diverged, Stages
 from lightning_modules.sequence_classifier import FinetunedClassifier, SequenceClassifier
+from slicewise.cohorts.cohort import Case
 from slicewise.cohorts.splits import Split
 from slicewise.inference.features import FrozenFeatures
 from slicewise.inference.network_scorer import weights_of
@@ -29,31 +34,50 @@ def feature_inputs(classifier: Classifier, slices: SliceInputs, copies: int, sta
 
 
 def train_frozen(
-    stage: str, split: Split, readout: Readout, inputs: FeatureInputs, roles: Roles, stages: Stages
+    stage: str,
+    split: Split,
+    readout: Readout,
+    inputs: FeatureInputs,
+    roles: Roles,
+    stages: Stages,
+    painter: Painter | None = None,
 ) -> dict[str, Any]:
     """Encode what is not in the cache, then train. Gives the `readout`, its `curve` and its held-out `logits`."""
-    ranks, recipe = stages.ranks, stages.recipe
-    for cases, copies in ((roles.cases, False), (split.train, True)):
-        inputs.encode(ranks.share(cases), copies=copies)
-        ranks.wait()
-        inputs.encode(cases, copies=copies)
+    ranks, recipe, painted = stages.ranks, stages.recipe, None
+    _encode(inputs, roles.cases, ranks, "Encoding")
+    _encode(inputs, split.train, ranks, "Encoding copies", copies=True)
+    if painter:
+        slices = replace(inputs.slices, pixels=painter.pixels, mirror=False)
+        features = FeatureInputs(slices, inputs.augmented, inputs.augmented, copies=0)
+        _encode(features, split.train, ranks, "Encoding painted lesions")
+        painted = partial(painter.marked, features)
     module = SequenceClassifier(readout, recipe.model, roles.counts)
     batch_size = recipe.data.batch_size_for(inputs.plain.classifier.architecture.max_slices)
-    data = SequenceDataModule(roles, inputs, Loading(recipe.seed, batch_size, 0))
+    data = SequenceDataModule(roles, inputs, Loading(recipe.seed, batch_size, 0), painted)
     # A head on the slices' codes is too small to gain from mixed precision on a CPU.
     plain = ranks.device.type == "cpu" and recipe.config.trainer.precision is None and not readout.head.reads_patches
     return _train(stage, split, module, data, stages, **({"precision": "32-true"} if plain else {}))
 
 
 def train_together(
-    split: Split, classifier: Classifier, inputs: SliceInputs, roles: Roles, stages: Stages
+    split: Split, classifier: Classifier, inputs: SliceInputs, roles: Roles, stages: Stages, painter: Painter | None
 ) -> dict[str, Any]:
     """Like `train_frozen`, from slices. Gives the `encoder` too."""
     recipe = stages.recipe
     module = FinetunedClassifier(classifier, recipe.model, roles.counts)
     batch_size = recipe.data.batch_size_for(classifier.architecture.max_slices)
-    data = SequenceDataModule(roles, inputs, Loading(recipe.seed, batch_size, recipe.data.num_workers))
+    painted = None
+    if painter:
+        painted = partial(painter.marked, replace(inputs, pixels=painter.pixels, augmentation=None, mirror=False))
+    data = SequenceDataModule(roles, inputs, Loading(recipe.seed, batch_size, recipe.data.num_workers), painted)
     return _train("encoder and head", split, module, data, stages) | {"encoder": weights_of(classifier.encoder)}
+
+
+def _encode(inputs: FeatureInputs, cases: Sequence[Case], ranks: Ranks, doing: str, copies: bool = False) -> None:
+    """Each rank encodes its share, and then finds the others' in the cache."""
+    inputs.encode(ranks.share(cases), doing, copies=copies)
+    ranks.wait()
+    inputs.encode(cases, doing, copies=copies)
 
 
 def _train(

@@ -11,6 +11,7 @@ import torch
 
 from datamodules.augmentation import Augmentation
 from datamodules.features import FeatureInputs
+from datamodules.painting import Painter
 from datamodules.sequences import Roles, SliceInputs
 from experiments.learners import Learnt
 from experiments.learners.autoencoder import obtain_autoencoder
@@ -127,13 +128,15 @@ class NetworkLearner:
         augmentation = self._augmentation if data.augment and (settings.finetune or data.copies) else None
         modalities = self.study.preprocessing.modalities
         slices = SliceInputs(self.study.pixels, modalities, augmentation, data.modality_dropout, settings.mirror)
+        painter = Painter(self.study.pixels, len(self.study.cases)) if settings.head == "lesions" else None
         if settings.finetune:
-            return train_together(split, classifier, slices, roles, stages)
+            return train_together(split, classifier, slices, roles, stages, painter)
         inputs = feature_inputs(classifier, slices, data.copies if data.augment else 0, stages)
         sharing = (inputs.plain.identity, inputs.copies, data.modality_dropout, settings.mirror)
         if self._features is None or self._features[0] != sharing:
             self._features = (sharing, inputs)
-        return train_frozen("head", split, classifier.readout, self._features[1], roles, stages) | {"encoder": None}
+        learnt = train_frozen("head", split, classifier.readout, self._features[1], roles, stages, painter)
+        return learnt | {"encoder": None}
 
     def _second_look(self, classifier: Classifier, split: Split, roles: Roles, stages: Stages) -> dict[str, Any]:
         classifier.to(stages.ranks.device).eval().readout.head.progress = 1.0

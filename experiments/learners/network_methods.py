@@ -10,6 +10,8 @@ HEADS = {
     "lstm": "an LSTM (128 units) over the slices' codes, classified from its last state",
     "densenet": "a second DenseNet on the slices' codes, stacked into an image",
     "patches": "a score for every patch in its neighbours' context, with the mean of the top few as the scan's",
+    "lesions": "a score for every patch, weighted by how much it looks like the synthetic lesions that were painted "
+    "into copies of the training scans, plus the mean of the top few of a second score",
     "atlas": "a linear layer on the patches least like the training scans' mean features at the same place",
 }
 SINGLE_IMAGE = {"rnn": "19 zero images", "lstm": "19 zero images", "densenet": "19 copies of itself"}

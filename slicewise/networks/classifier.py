@@ -58,7 +58,7 @@ class Architecture:
 
     @property
     def of_second_look(self) -> "Architecture":
-        """Crops have no place in an atlas, so a patch head judges them."""
+        """A crop needs no finding and has no place in an atlas, so a patch head judges it."""
         return replace(self, head="patches")
 
     def new_encoder(self, weights: Path | bool = False, stored: bool = False) -> Encoder:

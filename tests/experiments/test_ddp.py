@@ -57,7 +57,7 @@ def job(phantoms, tiny_timm, tmp_path_factory):
 
     fit = ["fit", "--config", "screening.yaml", "--data.root", edited(phantoms, folder / "seven.csv", seven_tested)]
     fit += [*QUICK, *TWO, *SPY]
-    patches = [*tiny_timm(), "--model.finetune=false", "--model.head=patches", "--model.second_look=2"]
+    patches = [*tiny_timm(), "--model.finetune=false", "--model.head=lesions", "--model.second_look=2"]
     score = ["--ckpt_path", "tuned/model.ckpt", "--report", "false", *TWO]
     commands = [
         [*fit, "--model.head", "lstm", "--model.finetune", "true", "--out", "tuned"],

@@ -12,6 +12,7 @@ import yaml
 
 import cli
 import slicewise
+from datamodules.painting import Painter
 from tests.experiments.driving import QUICK, call, edited, metrics, scan_of, table, train
 
 
@@ -206,6 +207,14 @@ def test_a_run_never_overwrites_anything(run, phantoms, tmp_path, monkeypatch, c
             call("fit", "--config", "screening.yaml", "--data.root", phantoms, *QUICK, "--trainer.max_epochs", 1) == 0
         )
     assert sorted(path.name for path in Path("runs").iterdir()) == ["screening-1", "screening-2"]
+
+
+@pytest.mark.parametrize("finetune", [False, True])
+def test_lesions_are_painted_into_training_scans_only(finetune, phantoms, tiny_timm, tmp_path, monkeypatch):
+    painted, pixels = set(), Painter.pixels
+    monkeypatch.setattr(Painter, "pixels", lambda self, case: painted.add(case.id) or pixels(self, case))
+    run = train(phantoms, tmp_path / "run", *tiny_timm(), "--model.head", "lesions", "--model.finetune", finetune)
+    assert painted == set(table(run / "splits.csv").query("split == 'train'").case)
 
 
 def test_a_mistyped_flag_does_not_use_up_the_folder(phantoms, tiny_timm, tmp_path):

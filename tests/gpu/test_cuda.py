@@ -61,7 +61,7 @@ def test_every_stage_trains_in_half_precision(precision, head, finetune, phantom
 
 
 def test_a_pretrained_encoder_with_a_second_look_and_a_report(precision, phantoms, tiny_timm, tmp_path):
-    flags = [*tiny_timm(), "--model.finetune=false", "--model.head=patches", "--model.second_look=2", "--data.copies=1"]
+    flags = [*tiny_timm(), "--model.finetune=false", "--model.head=lesions", "--model.second_look=2", "--data.copies=1"]
     run = train(phantoms, tmp_path / "run", *GPU, *flags, "--trainer.precision", precision, "--report", "true")
     assert_a_cpu_agrees(run, phantoms)
 
@@ -69,7 +69,7 @@ def test_a_pretrained_encoder_with_a_second_look_and_a_report(precision, phantom
 @pytest.mark.parametrize("name", ["lstm", "rnn"])
 def test_a_padded_batch_on_a_gpu_gives_what_each_sequence_gives_alone_on_a_cpu(name):
     torch.manual_seed(0)
-    head, lengths = HEADS[name](HeadShape(16, 3, 2, 9, 0.0)).eval(), torch.tensor([9, 1, 4])
+    head, lengths = HEADS[name](HeadShape(16, (1, 1), 3, 2, 9, 0.0)).eval(), torch.tensor([9, 1, 4])
     features, real = torch.randn(3, 9, 1, 1, 16), (torch.arange(9) < lengths[:, None])[..., None, None]
     with torch.no_grad():
         alone = [head(features[[n], :length], real[[n], :length]).logits for n, length in enumerate(lengths)]

@@ -34,6 +34,8 @@ KINDS = {
     "2D densenet": {"head": "densenet", "max_slices": 1},
     "transformer with a second look": VIT | {"mirror": True, "second_look": 2, "members": 2},
     "2D transformer with a second look": VIT | {"max_slices": 1, "second_look": 2, "classes": 2},
+    "lesions": VIT | {"head": "lesions", "members": 2, "mirror": True},
+    "2D lesions of two classes": VIT | {"head": "lesions", "max_slices": 1, "classes": 2},
     "atlas with a second look": VIT | {"head": "atlas", "second_look": 2, "members": 2},
     "2D atlas": VIT | {"head": "atlas", "max_slices": 1, "mirror": True},
     "timm transformer": VIT | {"encoder": "vit_tiny_patch16_224", "size": (48, 32), "head": "lstm"},

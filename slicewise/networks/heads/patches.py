@@ -1,5 +1,7 @@
 """The patch-evidence head: score every patch of every slice, and let the most telling few speak for the scan."""
 
+from typing import ClassVar
+
 import torch
 from torch import Tensor, nn
 
@@ -20,6 +22,12 @@ def top_mean(scores: Tensor, real: Tensor, share: Tensor | float) -> Tensor:
     return (ranked * weights[:, None]).sum(2)
 
 
+def attended(hidden: Tensor, scores: Tensor, real: Tensor) -> Tensor:
+    """(cases, k * HIDDEN): the mean of the patches' hidden layer under each of their (cases, patches, k) scores."""
+    attention = scores.masked_fill(~real.flatten(1)[..., None], ABSENT).softmax(1)
+    return (attention.transpose(1, 2) @ hidden.float()).flatten(1)
+
+
 def with_negative(scores: Tensor) -> Tensor:
     """Of two classes only the positive one is scored: a patch can show a tumour, but none can show its absence."""
     return torch.cat([torch.zeros_like(scores), scores], -1) if scores.shape[-1] == 1 else scores
@@ -31,9 +39,14 @@ def scored_classes(classes: int) -> int:
 
 
 class PatchHead(Head):
-    """Each patch is reduced to a few numbers, blended with its neighbours' and scored for each class."""
+    """Each patch is reduced to a few numbers, blended with its neighbours' and scored for each class.
+
+    Attributes:
+        jitter: In training, all of a case's features are shifted by noise of this spread, as by another scanner.
+    """
 
     reads_patches = True
+    jitter: ClassVar[float] = 0.0
 
     def __init__(self, shape: HeadShape) -> None:
         super().__init__()
@@ -46,16 +59,28 @@ class PatchHead(Head):
         self.bias = nn.Parameter(torch.zeros(shape.members, classes))
 
     def forward(self, features: Tensor, real: Tensor) -> Verdict:
+        hidden, scores = self.scored(features, real)
+        embedding = attended(hidden[:, :, 0], scores[:, :, 0], real)
+        evidence = with_negative(scores).unflatten(1, real.shape[1:])
+        return Verdict(with_negative(self.top_few(scores, real)), embedding, evidence)
+
+    def scored(self, features: Tensor, real: Tensor) -> tuple[Tensor, Tensor]:
+        """Each patch's (cases, patches, members, HIDDEN) hidden layer and (cases, patches, members, k) scores."""
+        own = self.reduce(features)
+        if self.training and self.jitter:
+            own = own + nn.functional.linear(
+                self.jitter * torch.randn_like(features[:, :1, :1, :1]), self.reduce.weight
+            )
         # Air is zeroed, so that it does not reach its neighbours.
-        own = self.reduce(features) * real[..., None]
+        own = own * real[..., None]
         around = self.context(own.flatten(0, 1).permute(0, 3, 1, 2)).permute(0, 2, 3, 1).reshape(own.shape)
         hidden = nn.functional.dropout(nn.functional.gelu(own + around), self.dropout, self.training)
         hidden = hidden.flatten(1, 3).unflatten(2, (self.members, HIDDEN))
-        scores = torch.einsum("bpmh,mhc->bpmc", hidden, self.score).float() + self.bias
+        return hidden, torch.einsum("bpmh,mhc->bpmc", hidden, self.score).float() + self.bias
+
+    def top_few(self, scores: Tensor, real: Tensor) -> Tensor:
+        """(cases, members, k): the mean of the few highest of (cases, patches, members, k) scores."""
         # A quarter of the root of the number of patches: about 3 of one slice's, and 10 of a volume's.
         few = 0.25 / real.flatten(1).sum(1, keepdim=True).clamp(min=1).float().sqrt()
         share = few ** min(1, self.progress / SHRINKING)
-        logits = top_mean(scores.flatten(2), real.flatten(1), share).unflatten(1, (self.members, -1))
-        attention = scores[:, :, 0].masked_fill(~real.flatten(1)[..., None], ABSENT).softmax(1)
-        embedding = (attention.transpose(1, 2) @ hidden[:, :, 0].float()).flatten(1)
-        return Verdict(with_negative(logits), embedding, with_negative(scores).unflatten(1, real.shape[1:]))
+        return top_mean(scores.flatten(2), real.flatten(1), share).unflatten(1, scores.shape[2:])
