@@ -37,7 +37,7 @@ FOLDS = 5
 # The balls are bright and dark in turn.
 GAINS = (2.2, 0.5)
 IMAGE = ("image",)
-HALF, SLICE = Preprocessing(IMAGE, (140, 56), 24), Preprocessing(IMAGE, (168, 168), 1)
+HALF, SLICE = Preprocessing(IMAGE, (140, 56), 24), Preprocessing(IMAGE, (224, 224), 1)
 VOLUME, PHANTOM = Preprocessing(IMAGE, (126, 126), 24), Preprocessing(IMAGE, (70, 70), 12)
 FAMILIAR = ("hemispheres", "figshare", "BraTS T1ce", "BraTS T1ce slices", "demo T1ce", "demo FLAIR")
 UNFAMILIAR = {

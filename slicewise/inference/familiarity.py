@@ -12,8 +12,8 @@ from slicewise.inference.usual_range import FeatureRange, UsualRange, ordinary
 
 __all__ = ["Familiarity", "describe"]
 
-# The share of new, familiar cases that may be flagged, divided among the modalities and aspects.
-FALSE_ALARMS = 0.01
+# The shares of new, familiar cases that the measures and the features may flag, divided among the modalities.
+FALSE_ALARMS, FEATURE_FALSE_ALARMS = 0.01, 0.005
 # Fewer patients than this say nothing about what is usual, so their modality is never flagged.
 FEWEST_PATIENTS = 5
 # A feature's spread means nothing below this share of the typical feature's.
@@ -55,14 +55,13 @@ class Familiarity:
             patients: Each case's.
             features: (cases, modalities, width).
         """
-        outside = FALSE_ALARMS / descriptions.shape[1] / (len(ASPECTS) + (features is not None))
-        ranges, feature_ranges = [], []
+        ranges, feature_ranges, share = [], [], 1 / descriptions.shape[1]
         for modality, described in enumerate(descriptions.swapaxes(0, 1)):
             present = ~np.isnan(described).any(1)
             owners = np.asarray(patients)[present]
-            ranges.append(_aspect_ranges(described[present], owners, outside))
-            own = None if features is None else _feature_range(features[present, modality], owners, outside)
-            feature_ranges.append(own)
+            ranges.append(_aspect_ranges(described[present], owners, share * FALSE_ALARMS / len(ASPECTS)))
+            own = np.empty(0) if features is None else features[present, modality]
+            feature_ranges.append(_feature_range(own, owners, share * FEATURE_FALSE_ALARMS))
         return cls(ranges, feature_ranges)
 
     def warning(self, description: np.ndarray, modalities: Sequence[str], features: np.ndarray | None = None) -> str:
