@@ -82,3 +82,13 @@ def test_the_second_look_enlarges_the_salient_place():
     (crop,) = glimpses(pixels, salient, 1)[:, 0]
     assert (crop > 0.5).sum() == pytest.approx(16 * 16, abs=8)
     assert (crop > 0.5).nonzero().float().mean(0).tolist() == pytest.approx([31.5, 15.5], abs=0.1)
+
+
+def test_mixed_precision_standardises_as_float32_does():
+    readout = classifier("patches").readout
+    features = 3 * torch.randn(3, 7, 9, 5, readout.width + 1) + 1
+    readout.standardise_by(features.flatten(0, 3))
+    plain, real = readout.standardised(features)
+    with torch.autocast("cpu", torch.bfloat16):
+        mixed, also_real = readout.standardised(features)
+    assert torch.equal(mixed, plain.bfloat16()) and torch.equal(real, also_real)

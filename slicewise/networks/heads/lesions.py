@@ -40,7 +40,8 @@ class LesionHead(PatchHead):
 
     def finding_loss(self, features: Tensor, real: Tensor, paint: Tensor) -> Tensor:
         """The finder's cross-entropy, given the share of each of the (cases, slices, h, w) patches that is painted."""
-        finding, paint = self._finding(self.scored(features, real)[1], real), (paint * real).flatten(1)
+        _, scores = self.scored(features, real, first=self.members - 1)
+        finding, paint = self._finding(scores, real), (paint * real).flatten(1)
         paint = paint * (paint > LEAST_PAINT)
         ranks = finding.detach().masked_fill(paint > 0, ABSENT).argsort(dim=1, descending=True).argsort(1)
         excused = (ranks < EXCUSED * real.flatten(1).sum(1, keepdim=True)) & (paint == 0)

@@ -4,6 +4,7 @@ from typing import ClassVar
 
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import conv2d, dropout, gelu, linear
 
 from slicewise.networks.heads.base import Head, HeadShape, Verdict
 
@@ -64,19 +65,21 @@ class PatchHead(Head):
         evidence = with_negative(scores).unflatten(1, real.shape[1:])
         return Verdict(with_negative(self.top_few(scores, real)), embedding, evidence)
 
-    def scored(self, features: Tensor, real: Tensor) -> tuple[Tensor, Tensor]:
-        """Each patch's (cases, patches, members, HIDDEN) hidden layer and (cases, patches, members, k) scores."""
-        own = self.reduce(features)
+    def scored(self, features: Tensor, real: Tensor, first: int = 0) -> tuple[Tensor, Tensor]:
+        """Each patch's (cases, patches, members, HIDDEN) hidden layer and k scores, from the `first` member on."""
+        rows, score = slice(first * HIDDEN, None), self.score[first:]
+        weight = self.reduce.weight[rows]
+        own = linear(features, weight, self.reduce.bias[rows]) if first else self.reduce(features)
         if self.training and self.jitter:
-            own = own + nn.functional.linear(
-                self.jitter * torch.randn_like(features[:, :1, :1, :1]), self.reduce.weight
-            )
+            own += linear(self.jitter * torch.randn_like(features[:, :1, :1, :1], dtype=torch.float32), weight)
         # Air is zeroed, so that it does not reach its neighbours.
-        own = own * real[..., None]
-        around = self.context(own.flatten(0, 1).permute(0, 3, 1, 2)).permute(0, 2, 3, 1).reshape(own.shape)
-        hidden = nn.functional.dropout(nn.functional.gelu(own + around), self.dropout, self.training)
-        hidden = hidden.flatten(1, 3).unflatten(2, (self.members, HIDDEN))
-        return hidden, torch.einsum("bpmh,mhc->bpmc", hidden, self.score).float() + self.bias
+        maps = (own * real[..., None]).flatten(0, 1).permute(0, 3, 1, 2)
+        maps = conv2d(maps, self.context.weight[rows], padding=1, groups=len(weight)).add_(maps)
+        hidden = dropout(gelu(maps.permute(0, 2, 3, 1).reshape(own.shape)), self.dropout, self.training).flatten(1, 3)
+        # One product with a block-diagonal matrix is quicker than moving each member's channels apart.
+        blocks = score[:, :, None] * torch.eye(len(score), device=score.device)[:, None, :, None]
+        scores = (hidden @ blocks.flatten(2).flatten(0, 1)).float().unflatten(2, (len(score), -1)) + self.bias[first:]
+        return hidden.unflatten(2, (len(score), HIDDEN)), scores
 
     def top_few(self, scores: Tensor, real: Tensor) -> Tensor:
         """(cases, members, k): the mean of the few highest of (cases, patches, members, k) scores."""
