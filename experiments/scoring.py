@@ -14,7 +14,7 @@ from slicewise.evaluation.localisation import Localisation, distance_to
 from slicewise.evaluation.results import Results
 from slicewise.imaging.masks import read_mask
 from slicewise.imaging.readers import read_scan
-from slicewise.inference.evidence import slice_tile
+from slicewise.inference.evidence import slice_tiles
 from slicewise.inference.model import Model
 from slicewise.parallel import in_parallel
 
@@ -53,7 +53,7 @@ def score(study: Study, folds: Scored, *, by: Sequence[str], report: bool, **fie
     def picture(case: str, fold: Any) -> np.ndarray:
         slices = study.slices(by_id[case])
         evidence = folds[str(fold)][0].judge(by_id[case], slices, evidence=True).evidence
-        return evidence.picture() if evidence else slice_tile(slices, len(slices.pixels) // 2)
+        return evidence.picture() if evidence else slice_tiles(slices, [len(slices.pixels) // 2])[0]
 
     return Results(
         classes=task.classes,

@@ -52,7 +52,7 @@ class Evidence:
         from PIL import Image
 
         chosen = np.sort(np.argsort(-self.cells.max((1, 2)), kind="stable")[:TELLING_SLICES])
-        plain = [slice_tile(self.slices, index) for index in chosen]
+        plain = slice_tiles(self.slices, chosen.tolist())
         heated = []
         for tile, cells in zip(plain, self.cells[chosen], strict=True):
             level = np.asarray(Image.fromarray(cells).resize(tile.shape[1::-1], Image.Resampling.BILINEAR))
@@ -79,12 +79,12 @@ class Evidence:
             Image.fromarray(self.picture()).save(scratch)
 
 
-def slice_tile(slices: Slices, index: int) -> np.ndarray:
-    """(H, W, 3) uint8: one slice of the first modality that the case has, enlarged."""
+def slice_tiles(slices: Slices, indices: list[int]) -> list[np.ndarray]:
+    """(H, W, 3) uint8 each: those slices of the first modality that the case has, enlarged."""
     from PIL import Image
 
-    channel = slices.pixels[:, int(slices.pixels.any(axis=(0, 2, 3)).argmax())]
-    white = max(float(np.quantile(channel.astype(np.float32), 0.9995)), 0.5)
-    grey = Image.fromarray((channel[index].astype(np.float32) / white * 255).clip(0, 255).astype(np.uint8))
-    size = [round(side * TILE / max(grey.size)) for side in grey.size]
-    return np.asarray(grey.resize((size[0], size[1]), Image.Resampling.BICUBIC).convert("RGB"))
+    channel = slices.pixels[:, int(slices.pixels.any(axis=(0, 2, 3)).argmax())].astype(np.float32)
+    white = max(float(np.quantile(channel, 0.9995)), 0.5)
+    rows, columns = (round(side * TILE / max(channel.shape[1:])) for side in channel.shape[1:])
+    greys = map(Image.fromarray, (channel[indices] / white * 255).clip(0, 255).astype(np.uint8))
+    return [np.asarray(grey.resize((columns, rows), Image.Resampling.BICUBIC).convert("RGB")) for grey in greys]
