@@ -50,7 +50,7 @@ def contrast(model, run, cohort):
 
 
 def test_the_map_finds_the_tumour(run, cohort):
-    assert contrast(slicewise.load(run), run, cohort) > 5
+    assert contrast(slicewise.load(run), run, cohort) > 8
 
 
 def test_randomising_a_sequence_head_destroys_the_map(run, cohort):
@@ -62,6 +62,7 @@ def test_randomising_a_sequence_head_destroys_the_map(run, cohort):
             weight.data.normal_(std=0.1)
         randomised.append(contrast(model, run, cohort))
     assert np.mean(randomised) < trained / 3
+    assert min(randomised) < 2
 
 
 def test_a_few_wild_voxels_and_blank_slices_do_not_ruin_a_prediction(run, cohort, tmp_path):
