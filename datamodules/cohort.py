@@ -15,11 +15,13 @@ from pytorch_lightning import LightningDataModule
 from torch.utils.data import DataLoader
 
 from slicewise.cohorts.cohort import Case, Cohort
+from slicewise.cohorts.covariates import describe_covariates
 from slicewise.cohorts.demo import Variant, demo_cohort
-from slicewise.cohorts.labels import Task, assign_classes, in_model_classes, require_known_labels
+from slicewise.cohorts.labels import ANY_CLASS, Task, assign_classes, in_model_classes, require_known_labels
 from slicewise.cohorts.layouts import open_cohort, renamed
 from slicewise.cohorts.leaks import OnLeak, settle_leaks, trained_on, without_trained
-from slicewise.cohorts.names import abridged, folded
+from slicewise.cohorts.names import abridged, column_key, folded
+from slicewise.cohorts.review import reviewed
 from slicewise.cohorts.splits import Split, column_folds, k_folds, repeated_splits, single_split
 from slicewise.console import say
 from slicewise.datamodules.augmentation import Augmentation, transformed
@@ -35,7 +37,7 @@ from slicewise.imaging.normalisation import Normalisation
 from slicewise.imaging.preprocessing import Preprocessing
 from slicewise.imaging.slicing import Plane
 from slicewise.inference.masking import OutlineMasks
-from slicewise.inference.model import Model
+from slicewise.inference.model import Model, normal_classes
 from slicewise.networks.classifier import AUTOENCODER
 
 DEFAULT_FOLDS, MAX_WORKERS = 5, 8
@@ -60,7 +62,8 @@ class CohortDataModule(LightningDataModule):
         classes: A list selects labels. A mapping merges them, as in {normal: [healthy], tumour: [glioma], exclude:
             [stroke]}, and has to place them all: "*" is every other label. Without it, each label is a class.
         exclude: Labels to leave out, wherever `classes` puts them.
-        positive: Which of two classes sensitivity refers to.
+        positive: Which of two classes sensitivity refers to. "*" is the last in alphabetical order, unless its name
+            says that it is the normal one.
         modalities: Which to use, the one that gives the grid first. Without it, all that the cohort has.
         mask_scheme: What the masks' numbers mean, where the layout does not say.
         val: The share of cases that choose the epoch.
@@ -73,6 +76,9 @@ class CohortDataModule(LightningDataModule):
             an outlining model was trained on, so an equal ID is another person.
         shuffle_labels: Train and score on randomly dealt labels: a control that should land at chance.
         by: Columns to break the figures down by, besides site and the modalities present.
+        covariates: Columns such as age and sex. The model joins them with the images, and the run reports what the
+            images add to them.
+        review: The table that a run's review.html exports. Its labels are corrected and its unusable cases left out.
         plane: Of the slices.
         size: A slice's rows and columns. Without it, they follow the cohort's proportions and `pixels`.
         pixels: The side of a square with as many pixels as a slice, when `size` is read off the cohort. Without
@@ -107,6 +113,8 @@ class CohortDataModule(LightningDataModule):
     separate_ids: bool = False
     shuffle_labels: bool = False
     by: list[str] = field(default_factory=list)
+    covariates: list[str] = field(default_factory=list)
+    review: Path | None = None
     plane: Plane = "axial"
     size: tuple[int, int] | None = None
     pixels: int | None = None
@@ -144,6 +152,8 @@ class CohortDataModule(LightningDataModule):
             raise InputError("--data.modalities is empty. Name at least one, or pass null to use them all.")
         if self.transform and not self.augment:
             raise InputError("--data.transform needs --data.augment true.")
+        names = [self.covariates] if isinstance(self.covariates, str) else self.covariates or ()
+        self.covariates = list(dict.fromkeys(column_key(str(name)) for name in names))
         # The splits that `open` draws: one, unless a cross-validation asks for its folds.
         self.folds: tuple[int | str | None, int | None] | None = None
         self.splits: list[Split] = []
@@ -194,6 +204,9 @@ class CohortDataModule(LightningDataModule):
         if masks := outlines and OutlineMasks.open(outlines, task.cohort.modalities, outline_modality):
             task = to_outline(task, modalities[0], masks)
             modalities = tuple(dict.fromkeys([*modalities, *masks.modalities.values()]))
+        covariates = self.covariates if task.classes else ()
+        # A fault in them shows before the scans are read.
+        describe_covariates(task, covariates, self.label_column)
         task, audit = checked(task, modalities, self.skip_failed)
         faults = {case.id: fault for case in task.cohort.cases if mask_fault and (fault := mask_fault(case))}
         task = without_failed(task, faults, NO_MASK, self.skip_failed)
@@ -202,6 +215,8 @@ class CohortDataModule(LightningDataModule):
         size = (self.size[0], self.size[1]) if self.size else size
         shape = Preprocessing(modalities, size, 1 if count == 1 else self.max_slices or count, self.plane)
         say(task.describe())
+        if covariates:
+            say(describe_covariates(task, covariates, self.label_column))
         # A forest's slices only illustrate the report and tell unfamiliar scans.
         if not mask_fault:
             shape = replace(
@@ -229,9 +244,10 @@ class CohortDataModule(LightningDataModule):
         task = in_model_classes(cohort, model.classes, model.label_map, *self._labels(cohort, model.classes))
         if masks := getattr(model.scorer, "masks", None):
             task = to_outline(task, modalities[0], masks)
-        task, audit = checked(self.shuffled(task), modalities, self.skip_failed)
+        task, audit = checked(self.relabelled(task), modalities, self.skip_failed)
         recognised = audit.recognised(task.cohort.cases, model.seen)
         task, notices = without_trained(task, audit.groups, recognised, trained, self.separate_ids)
+        model.require_covariates(task.cohort.cases)
         say(task.describe())
         return PreparedCohort(task, audit, model.preprocessing, notices)
 
@@ -241,8 +257,9 @@ class CohortDataModule(LightningDataModule):
         data.cohort, data.split, data.splits, data._pinned = cohort, split, [split], True
         return data
 
-    def shuffled(self, task: Task) -> Task:
-        """The task, with its labels shuffled if that is asked for."""
+    def relabelled(self, task: Task) -> Task:
+        """The task after any review, and with its labels shuffled if that is asked for."""
+        task = reviewed(task, Path(self.review).expanduser()) if self.review else task
         cases = task.cohort.cases
         others = np.random.default_rng(self.seed).permutation(len(cases)) if self.shuffle_labels else range(len(cases))
         return task.with_cases([replace(case, label=cases[n].label) for case, n in zip(cases, others, strict=True)])
@@ -263,6 +280,8 @@ class CohortDataModule(LightningDataModule):
     def setup(self, stage: str) -> None:
         """slicewise's own modules open the data themselves. Any other gets `pixels`, `lengths` and `labels`."""
         if not self.splits and not hasattr(self.trainer and self.trainer.lightning_module, "configure_dataset"):
+            if self.covariates:
+                raise InputError("Only slicewise's own classifiers use covariates. Leave them out for this module.")
             self.open()
 
     def train_dataloader(self) -> DataLoader:
@@ -313,9 +332,12 @@ class CohortDataModule(LightningDataModule):
         if labelled is not False:
             try:
                 cohort, positive = self.read(), None if self.positive is None else str(self.positive)
-                return self.shuffled(assign_classes(cohort, *self._labels(cohort), positive))
+                task = assign_classes(cohort, *self._labels(cohort), positive)
+                if positive == ANY_CLASS and task.positive in normal_classes(task.classes):
+                    task = assign_classes(cohort, *self._labels(cohort), task.classes[0])
+                return self.relabelled(task)
             except InputError:
-                if labelled or self.classes or self.exclude or self.positive is not None:
+                if labelled or self.classes or self.exclude or self.review or self.positive is not None:
                     raise
         cohort = self.read(labelled=False)
         return Task(replace(cohort, cases=tuple(replace(case, label=None) for case in cohort.cases)), (), None, {}, {})

@@ -15,7 +15,7 @@ from slicewise.errors import InputError
 
 Classes = Sequence[str] | Mapping[str, Sequence[str]] | None
 
-EVERY_OTHER_LABEL = "*"
+EVERY_OTHER_LABEL = ANY_CLASS = "*"
 # In place of a class's name, this leaves the labels out.
 EXCLUDE = "exclude"
 # What people type for "not known". These join a class only by name, lest `*` turn them into tumours.
@@ -36,6 +36,7 @@ class Task:
         label_map: The class, or `EXCLUDE`, for the `label_key` of each label that the recipe lists or the cohort has.
         dropped: Why each of the other cases is left out, by case ID.
         labels: The label that each case came with, by case ID.
+        marks: The rows of the review that has been applied, by case ID.
     """
 
     cohort: Cohort
@@ -44,6 +45,7 @@ class Task:
     label_map: dict[str, str]
     dropped: dict[str, str]
     labels: Mapping[str, str] = field(default_factory=dict)
+    marks: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
 
     def with_cases(self, cases: Sequence[Case], dropped: Mapping[str, str] | None = None) -> Self:
         """The task with these cases, less those that `dropped` gives a reason for."""
@@ -81,7 +83,7 @@ def assign_classes(
             merges, and `exclude` those to leave out. It has to place every label, by name or with `"*"` for every
             other one. Its labels need not occur, and a class that has no case is dropped.
         exclude: Labels to leave out, wherever `classes` puts them.
-        positive: Required with two classes.
+        positive: Required with two classes. "*" takes the second, and is passed over with more.
     """
     labels = _labels(cohort)
     if classes is None:
@@ -174,8 +176,9 @@ def refuse_measurements(labels: Iterable[str | None], if_codes: str = "list them
     if 2 * len(numbers) > len(keys) and (len(values) > MOST_CODES or mostly_unique):
         raise InputError(
             f"The labels look like measurements, not classes: {len(keys)} cases have {len(values)} different numbers "
-            f"({abridged(values, 5)}), and each would be a class. Name the column of classes with --data.label_column "
-            f"(--label_column outside training), or add one that holds ranges. If they are codes, {if_codes}."
+            f"({abridged(values, 5)}), and each would be a class. slicewise only classifies: regression and survival "
+            "analysis are out of its scope. Name the column of classes with --data.label_column (--label_column "
+            f"outside training), or add one that holds ranges. If they are codes, {if_codes}."
         )
 
 
@@ -254,6 +257,8 @@ def _task(cohort: Cohort, names: tuple[str, ...], label_map: dict[str, str], lab
 
 
 def _positive_last(names: tuple[str, ...], positive: str | None, label_map: Mapping[str, str]) -> tuple[str, ...]:
+    if positive == ANY_CLASS:
+        return names
     if len(names) > 2:
         if positive is not None:
             raise InputError(

@@ -24,6 +24,11 @@ def folded(name: str) -> str:
     return unicodedata.normalize("NFKC", visible).casefold().rstrip(". ").lstrip()
 
 
+def column_key(name: str) -> str:
+    """A column's name as tables are read: in lower case, with single spaces."""
+    return " ".join(name.lower().split())
+
+
 @cache
 def label_key(label: str) -> str:
     """What all spellings of a label share: `No_Tumor` is `no-tumor` and `notumor`, and a spreadsheet's `1.0` is `1`.

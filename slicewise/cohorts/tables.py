@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from slicewise.atomic import replacing
+from slicewise.cohorts.names import column_key
 from slicewise.console import printable
 from slicewise.errors import InputError
 
@@ -228,7 +229,7 @@ def _matches(name: str, word: str) -> bool:
 
 def _column_names(cells: list[str], expect: list[str]) -> list[str]:
     """In lower case. `Image T1` is the expected `image_t1`, unless `image` or `image_t2` shows it to be a remark."""
-    names = [" ".join(cell.lower().split()) for cell in cells]
+    names = [column_key(cell) for cell in cells]
     absent = [word for word in expect if not any(_matches(name, word) or f"{name}_*" == word for name in names)]
     joined = {name: name.translate(JOINED) for name in names if name not in expect}
     return [joined[name] if any(_matches(joined.get(name, ""), word) for word in absent) else name for name in names]

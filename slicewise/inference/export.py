@@ -52,7 +52,7 @@ def to_onnx(model: Model) -> bytes:
     """The content of the ONNX file of a model that is on the CPU, once ONNX Runtime has reproduced its scores.
 
     Raises:
-        InputError: The model is not a network, or ONNX cannot express its encoder.
+        InputError: The model is not a network, has covariates, or ONNX cannot express its encoder.
     """
     # ONNX Runtime reports its use to its makers, unless this is set when it is first imported.
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"
@@ -62,6 +62,11 @@ def to_onnx(model: Model) -> bytes:
     scorer, shape = model.scorer, model.preprocessing
     if not isinstance(scorer, NetworkScorer):
         raise InputError("The model is a forest, and only networks are exported. Apply it with `slicewise predict`.")
+    if model.covariates:
+        raise InputError(
+            f"The model needs the covariates {', '.join(model.covariates)}, and an ONNX file takes only slices. "
+            "Apply it with `slicewise predict`, or train it without --data.covariates."
+        )
     # The first length is traced. The others show that the graph has not fixed it.
     lengths = (3, 1, 5) if shape.max_slices > 1 else (1, 1)
     rng = np.random.default_rng(0)

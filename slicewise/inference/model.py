@@ -1,7 +1,7 @@
 """A trained model, ready for raw scans."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from os import PathLike
 from pathlib import Path
@@ -12,9 +12,10 @@ import numpy as np
 import torch
 
 from slicewise.cohorts.cohort import Case
+from slicewise.cohorts.covariates import require_no_thousands
 from slicewise.cohorts.layouts import open_inputs, renamed
 from slicewise.cohorts.layouts.modalities import split_name
-from slicewise.cohorts.names import label_key
+from slicewise.cohorts.names import column_key, label_key
 from slicewise.errors import InputError
 from slicewise.imaging.preprocessing import Preprocessing, read_images, to_slices
 from slicewise.imaging.readers import stem
@@ -22,6 +23,7 @@ from slicewise.imaging.readers.in_memory import as_file
 from slicewise.imaging.scan import Scan
 from slicewise.imaging.slicing import Slices
 from slicewise.inference.calibration import Calibration, decide
+from slicewise.inference.covariates import Joint, covariate_warnings
 from slicewise.inference.evidence import Evidence
 from slicewise.inference.familiarity import Familiarity, describe
 from slicewise.inference.model_file import read_model_file, write_model_file
@@ -86,9 +88,10 @@ class Model:
         synthetic: Whether it learned from generated phantoms.
         preprocessing: What it does to a scan.
         scorer: From a case to each fold's logits.
-        calibrations: One a fold.
+        calibrations: One a fold, of its `logits`.
         familiarity: What the training scans were like.
         seen: (scans, length) fingerprints of all that it or its autoencoder learned from.
+        joints: With covariates, each fold's model of those and the scorer's logits.
     """
 
     classes: tuple[str, ...]
@@ -99,6 +102,12 @@ class Model:
     calibrations: tuple[Calibration, ...]
     familiarity: Familiarity = field(repr=False)
     seen: np.ndarray = field(repr=False)
+    joints: tuple[Joint, ...] = field(default=(), repr=False)
+
+    @property
+    def covariates(self) -> tuple[str, ...]:
+        """The columns that it needs beside the scans."""
+        return tuple(self.joints[0].names) if self.joints else ()
 
     @property
     def threshold(self) -> float | None:
@@ -113,7 +122,25 @@ class Model:
 
     def fold(self, index: int) -> "Model":
         """One fold's model alone. Folds are in the order of the run's splits.csv."""
-        return replace(self, scorer=self.scorer.fold(index), calibrations=(self.calibrations[index],))
+        joints = self.joints and (self.joints[index],)
+        return replace(self, scorer=self.scorer.fold(index), calibrations=(self.calibrations[index],), joints=joints)
+
+    def logits(self, case: Case, scores: Scores) -> np.ndarray:
+        """(folds, classes): the scorer's, joined with the case's covariates if the model has any."""
+        joined = [joint.logits(case, each)["both"] for joint, each in zip(self.joints, scores.logits, strict=False)]
+        return np.array(joined) if joined else scores.logits
+
+    def probabilities(self, logits: Iterable[np.ndarray]) -> np.ndarray:
+        """(classes,), from each fold's logits."""
+        calibrated = zip(self.calibrations, logits, strict=True)
+        return np.asarray(np.mean([calibration.probabilities(each) for calibration, each in calibrated], axis=0))
+
+    def require_covariates(self, cases: Sequence[Case]) -> None:
+        """Raise unless the model can read those cases' covariates."""
+        for name in self.covariates:
+            require_no_thousands(cases, name)
+        for case in cases if self.joints else ():
+            self.joints[0].values(case)
 
     def predict(
         self,
@@ -121,6 +148,7 @@ class Model:
         *,
         mask: Image | None = None,
         mask_scheme: str | None = None,
+        covariates: Mapping[str, Any] | None = None,
         evidence: bool = False,
     ) -> Prediction:
         """Predict one case.
@@ -129,6 +157,7 @@ class Model:
             scan: A file, a nibabel image or a folder that holds one case. Or one for each modality, as {"t1": path}.
             mask: The tumour's segmentation, for the models that need one.
             mask_scheme: What the mask's numbers mean.
+            covariates: For the models that need them, as {"age": 54, "sex": "F"}. None is a missing value.
             evidence: Whether to work out where the evidence lies, and outline the tumour.
 
         Raises:
@@ -136,15 +165,16 @@ class Model:
         """
         if mask is not None and getattr(self.scorer, "masks", None):
             raise InputError("This model draws its own outlines, as it did in training. Leave out the mask.")
+        if covariates is not None and not self.joints:
+            raise InputError("This model learned from scans alone. Leave out the covariates.")
         given = [*(scan.values() if isinstance(scan, Mapping) else [scan]), *([] if mask is None else [mask])]
         if not all(isinstance(each, str | PathLike) for each in given):
             # Through a file, an image gets the very checks that a file does, and a forest can read it.
             with TemporaryDirectory() as folder:
                 paths = [as_file(each, Path(folder) / str(number)) for number, each in enumerate(given)]
                 files = dict(zip(scan, paths, strict=False)) if isinstance(scan, Mapping) else paths[0]
-                return self.predict(
-                    files, mask=None if mask is None else paths[-1], mask_scheme=mask_scheme, evidence=evidence
-                )
+                mask = None if mask is None else paths[-1]
+                return self.predict(files, mask=mask, mask_scheme=mask_scheme, covariates=covariates, evidence=evidence)
         scan, mask = cast(Path | dict[str, Path], scan), cast(Path | None, mask)
         if isinstance(scan, Mapping):
             images = {str(name).strip().lower(): Path(cast(Path, path)).expanduser() for name, path in scan.items()}
@@ -157,17 +187,28 @@ class Model:
             if others:
                 raise InputError(f"{scan} holds {len(others) + 1} cases. Use `predict_cases(model.cases_in(path))`.")
         case = replace(case, mask=Path(mask) if mask else case.mask, mask_scheme=mask_scheme or case.mask_scheme)
+        if covariates is not None:
+            cells = {column_key(name): "" if value is None else str(value) for name, value in covariates.items()}
+            case = replace(case, columns={**case.columns, **cells})
+        self.require_covariates([case])
         return self._answer(case, *self._read(case), evidence)
 
     def cases_in(self, path: str | Path) -> tuple[Case, ...]:
         """The cases that a scan, a case's folder, a manifest or a cohort's folder stands for."""
-        return open_inputs(Path(path), self.preprocessing.modalities, volumes=self.preprocessing.max_slices > 1).cases
+        cases = open_inputs(Path(path), self.preprocessing.modalities, volumes=self.preprocessing.max_slices > 1).cases
+        if "label" in self.covariates:
+            # The model's own labels came from another column.
+            cases = tuple(replace(case, columns={**case.columns, "label": case.label or ""}) for case in cases)
+        for name in self.covariates:
+            require_no_thousands(cases, name)
+        return cases
 
     def predict_cases(self, cases: Sequence[Case], *, evidence: bool = False) -> Iterator[Prediction]:
         """Predict in order, reading ahead. A bad case gets an `error`, and the rest go on."""
 
         def read(case: Case) -> tuple[Scan, Slices] | InputError:
             try:
+                covariate_warnings(self.joints, case)  # This raises before a scan is read in vain.
                 return self._read(case)
             except InputError as error:
                 return error
@@ -184,7 +225,9 @@ class Model:
     def outline(self, case: Case) -> Scan:
         """The outline of a case that is known to have a tumour, whatever the model would call it."""
         scan, slices = self._read(case)
-        found = self._decided(case, slices, self.scorer.score(case, slices), True, scan, has_tumour=True).outline
+        images = tuple(joint.calibrations["images"] for joint in self.joints)
+        alone = replace(self, calibrations=images or self.calibrations, joints=())
+        found = alone._decided(case, slices, self.scorer.score(case, slices), True, scan, has_tumour=True).outline
         if found is None:
             raise InputError("A forest cannot outline a tumour. Give the model.ckpt of a network.")
         return found
@@ -207,8 +250,7 @@ class Model:
     def _decided(
         self, case: Case, slices: Slices, scores: Scores, evidence: bool, scan: Scan | None, has_tumour: bool = False
     ) -> Prediction:
-        calibrated = zip(self.calibrations, scores.logits, strict=True)
-        probabilities = np.mean([calibration.probabilities(logits) for calibration, logits in calibrated], axis=0)
+        probabilities = self.probabilities(self.logits(case, scores))
         if not np.isfinite(probabilities).all():
             raise InputError(
                 f"The model's probabilities for {case.id} are not finite. Its training diverged or its weights are "
@@ -258,6 +300,7 @@ class Model:
             SYNTHETIC if self.synthetic else "",
             f"Predicted from {', '.join(present)} alone, without {', '.join(absent)}." if absent else "",
             *(_misnamed(case.images[modality], modality, modalities) for modality in present),
+            *covariate_warnings(self.joints, case),
             self._unfamiliar(slices, scores),
             prediction.warning,
         )
@@ -274,6 +317,7 @@ class Model:
             "calibrations": [asdict(calibration) for calibration in self.calibrations],
             "familiarity": self.familiarity.state(),
             "seen": torch.from_numpy(self.seen),
+            "joints": [asdict(joint) for joint in self.joints],
         }
         with writing(Path(path).expanduser(), "a model") as scratch:
             write_model_file(scratch, contents)
@@ -321,4 +365,5 @@ def model_from(contents: dict[str, Any], device: str) -> Model:
         tuple(Calibration(**calibration) for calibration in contents["calibrations"]),
         Familiarity.from_state(contents["familiarity"]),
         contents["seen"].numpy().copy(),
+        tuple(map(Joint.from_state, contents.get("joints", ()))),
     )

@@ -5,6 +5,7 @@ from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from slicewise.cohorts.tables import write_table
@@ -17,6 +18,8 @@ from slicewise.inference.model import Model
 from slicewise.lightning_modules import Autoencoder
 from slicewise.lightning_modules.base import Diverged
 from slicewise.lightning_modules.classifier import FoldResult
+from slicewise.lightning_modules.covariates import with_covariates
+from slicewise.training.added_value import with_added_value
 from slicewise.training.callbacks import store, stored
 from slicewise.training.fitting import Fitter
 from slicewise.training.methods import illustrations, methods, outlining
@@ -77,11 +80,13 @@ def train(command: str, recipe: Recipe) -> Run:
         # Outlines have no say in which trial wins, so no trial pays for them.
         for index, split in enumerate(() if agent_trial() else splits):
             results[index] = module.with_decoder(results[index], split.train + split.val)
-        model = module.ensemble(results, list({c.id: c for split in splits for c in split.train + split.val}.values()))
+        parts = [split.train + split.val for split in splits]
+        model = module.ensemble(results, list({case.id: case for part in parts for case in part}.values()))
+        model, held_out = with_covariates(module, model, results, parts)
         model.save(folder / MODEL)
         if model.scorer.has_evidence:
             say(f"Outlines: {outlining(model)}")
-        _write_validation(cohort, [split.fold for split in splits], results, model, folder)
+        _write_validation(cohort, [split.fold for split in splits], results, held_out, model, folder)
         if agent_trial():
             tracker.trial(metrics := trial_metrics(cohort, results))
             # In a cross-validation, each fold's test patients are held out in the others, and so chose the winner.
@@ -92,17 +97,18 @@ def train(command: str, recipe: Recipe) -> Run:
         curves = [
             point | {"fold": split.fold} for split, each in zip(splits, results, strict=True) for point in each.curves
         ]
+        folds = {split.fold: (model.fold(index), split.test) for index, split in enumerate(splits)}
         scored = score(
             recipe,
             cohort,
-            {split.fold: (model.fold(index), split.test) for index, split in enumerate(splits)},
+            folds,
             title=f"{' / '.join(model.classes)}: {'cross-validation' if command == 'crossval' else 'test'} results",
             methods=methods(command, cohort, recipe=recipe, module=module, splits=splits, model=model, tuner=tuner),
             curves=pd.DataFrame(curves) if curves else None,
-            details={"threshold": model.threshold},
+            details={"threshold": model.threshold, "thresholds": {k: each.threshold for k, (each, _) in folds.items()}},
             **(illustrations(module, results) if recipe.config.report else {}),
         )
-        run = report(scored, folder, recipe, tracker)
+        run = report(with_added_value(scored, cohort, folds, folder), folder, recipe, tracker)
         if tuner:
             tuner.write_best()
         say(f"Model: {folder / MODEL}")
@@ -151,12 +157,17 @@ def _finish_autoencoder(fitter: Fitter, data: CohortDataModule, folder: Path, tr
 
 
 def _write_validation(
-    cohort: PreparedCohort, folds: Sequence[str], results: Sequence[FoldResult], model: Model, folder: Path
+    cohort: PreparedCohort,
+    folds: Sequence[str],
+    results: Sequence[FoldResult],
+    held_out: Sequence[np.ndarray],
+    model: Model,
+    folder: Path,
 ) -> None:
     """The held-out answers that chose the epoch and fitted the calibration, in the form of predictions.csv."""
     cases, rows = {case.id: case for case in cohort.cases}, []
-    for fold, result, calibration in zip(folds, results, model.calibrations, strict=True):
-        for name, values in zip(result.held_out, calibration.probabilities(result.logits), strict=True):
+    for fold, result, logits, calibration in zip(folds, results, held_out, model.calibrations, strict=True):
+        for name, values in zip(result.held_out, calibration.probabilities(logits), strict=True):
             predicted = model.classes[int(decide(values, calibration.threshold))]
             rows.append(prediction_row(cases[name], fold, predicted, dict(zip(model.classes, values, strict=True))))
     write_table(rows, folder / VALIDATION)

@@ -16,6 +16,7 @@ from slicewise.datamodules.selection import checked
 from slicewise.errors import InputError
 from slicewise.inference.model import Model, load_model
 from slicewise.inference.network_scorer import NetworkScorer
+from slicewise.training.added_value import with_added_value
 from slicewise.training.methods import methods
 from slicewise.training.ranks import Ranks
 from slicewise.training.recipe import Recipe
@@ -39,7 +40,8 @@ def evaluate(command: str, recipe: Recipe, external: bool) -> Run:
             cohort, splits = _own_cases(model, recipe.data, folder_of(path), part)
         folder = stack.enter_context(claimed(command, recipe, cohort, splits, ranks))
         cohort.prepare(ranks)
-        if ranks.world_size > 1 and isinstance(model.scorer, NetworkScorer):
+        # A joint model's test scores each case twice.
+        if (ranks.world_size > 1 or model.joints) and isinstance(model.scorer, NetworkScorer):
             model = replace(model, scorer=replace(model.scorer, cached=True))
         folds = {split.fold: (model if external else model.fold(n), split.test) for n, split in enumerate(splits)}
         if ranks.world_size > 1:
@@ -55,9 +57,10 @@ def evaluate(command: str, recipe: Recipe, external: bool) -> Run:
             folds,
             warn=command == "test" or external,
             title=f"{' / '.join(model.classes)}: results on {kind}",
-            methods=methods("test", cohort, kind=kind),
-            details={"threshold": model.threshold},
+            methods=methods("test", cohort, kind=kind, model=model),
+            details={"threshold": model.threshold, "thresholds": {k: each.threshold for k, (each, _) in folds.items()}},
         )
+        results = with_added_value(results, cohort, folds, folder)
         if not external and command == "validate":
             cohort.notices.append(HOPEFUL)
             if results.predictions.empty:
@@ -71,7 +74,7 @@ def evaluate(command: str, recipe: Recipe, external: bool) -> Run:
 def _own_cases(model: Model, data: CohortDataModule, run: Path, part: str) -> tuple[PreparedCohort, list[Split]]:
     """That part of each of the run's splits, as the test part of a new one."""
     rows = read_table(run / SPLITS)
-    task = data.shuffled(in_model_classes(data.read(), model.classes, model.label_map, exclude=[EVERY_OTHER_LABEL]))
+    task = data.relabelled(in_model_classes(data.read(), model.classes, model.label_map, exclude=[EVERY_OTHER_LABEL]))
     if masks := getattr(model.scorer, "masks", None):
         task = to_outline(task, model.preprocessing.modalities[0], masks)
     task, audit = checked(task, model.preprocessing.modalities, data.skip_failed)
@@ -80,6 +83,7 @@ def _own_cases(model: Model, data: CohortDataModule, run: Path, part: str) -> tu
         raise InputError(
             f"The run's cohort no longer has {abridged(lost)}. Restore them, or name one with --data.root."
         )
+    model.require_covariates([cases[name] for name in own["case"]])
     say(task.describe())
     notices = ["The run allowed its split to divide patients or separate copies of an image."] * data.allow_leaks
     folds = {fold: tuple(cases[name] for name in own["case"][own["fold"] == fold]) for fold in rows["fold"].unique()}

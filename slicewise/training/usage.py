@@ -6,13 +6,13 @@ from slicewise.training.recipe import SHARED, Recipe
 
 RUN = "config out ckpt_path report wandb wandb_also plugin trainer.accelerator trainer.devices trainer.num_nodes"
 COHORT = "data.root data.demo data.label_column data.mask_scheme data.skip_failed"
-LABELS = "data.classes data.exclude data.positive data.shuffle_labels data.by"
+LABELS = "data.classes data.exclude data.positive data.shuffle_labels data.by data.covariates data.review"
 SPLIT = "seed_everything method data.val data.test data.on_leak data.allow_leaks data.modalities data.plane"
 SLICES = "data.size data.pixels data.max_slices data.bias_correction"
 # The settings that each kind of run can use at all.
 USES = {
     "own cases": f"{RUN} data.by data.skip_failed".removeprefix("config"),
-    "another cohort": f"{RUN} {COHORT} data.classes data.exclude data.by data.separate_ids",
+    "another cohort": f"{RUN} {COHORT} data.classes data.exclude data.by data.review data.separate_ids",
     "network": f"{RUN} seed_everything method folds repeats sweep data.* model.* autoencoder.* trainer.*",
     "autoencoder": f"{RUN} {COHORT} {SPLIT} {SLICES} data.normalisation data.align data.augment data.num_workers "
     "autoencoder.* trainer.*",

@@ -23,7 +23,7 @@ from slicewise.parallel import in_parallel
 Variant = Literal["tumours", "grades", "multimodal"]
 
 # Raise this whenever the phantoms change, so that cached cohorts are drawn again.
-PHANTOM_VERSION = 2
+PHANTOM_VERSION = 3
 THICK_SLICES = Grid((56, 64, 20), (3.25, 3.25, 6.0))
 
 
@@ -92,6 +92,8 @@ def write_demo_cohort(folder: Path, variant: Variant = "tumours", patients: int 
         for column, voxels in _phantom(design, label, site, rng).items():
             row[column] = f"scans/{patient}_{column.removeprefix('image_')}.nii.gz"
             _save(voxels, design.grid, folder / row[column])
+        # Nor do these say anything about the label.
+        row |= {"age": str(rng.integers(25, 81)), "sex": str(rng.choice(["F", "M"]))}
         return row | {"mask_scheme": "brats2017" if design.brats else "binary", "synthetic": "true"}
 
     rows = list(track(in_parallel(write_case, range(patients)), "Drawing phantoms", patients))

@@ -18,7 +18,7 @@ from slicewise.cohorts.layouts.manifest import open_manifest
 from slicewise.cohorts.layouts.modalities import split_name
 from slicewise.cohorts.layouts.nnunet import open_nnunet
 from slicewise.cohorts.layouts.scans import open_scans
-from slicewise.cohorts.names import usual_spellings
+from slicewise.cohorts.names import column_key, usual_spellings
 from slicewise.cohorts.tables import is_table
 from slicewise.console import say
 from slicewise.errors import InputError
@@ -53,7 +53,7 @@ def open_cohort(
             raise NoLabels(f"{root} is one scan, with no label. Give a manifest or a cohort's folder.")
         cohort = _one_scan(root)
     else:
-        cohort = _recognise(root, Request(labelled, " ".join((label_column or "").lower().split()) or None))
+        cohort = _recognise(root, Request(labelled, column_key(label_column or "") or None))
     return replace(
         cohort, cases=tuple(replace(case, mask_scheme=mask_scheme or case.mask_scheme) for case in cohort.cases)
     )
