@@ -20,6 +20,7 @@ from slicewise.inference.familiarity import Familiarity, describe
 from slicewise.inference.model import Model, Prediction
 from slicewise.inference.scorer import Scorer
 from slicewise.lightning_modules.base import CohortModule, Curve
+from slicewise.lightning_modules.covariates import with_covariates
 
 
 @dataclass(frozen=True)
@@ -82,7 +83,7 @@ class CohortClassifier(CohortModule):
             )
         self.scoring_device, cases = device, self.data.split.train + self.data.split.val
         self.result = self.with_decoder(self.result, cases)
-        return self.ensemble([self.result], cases)
+        return with_covariates(self, self.ensemble([self.result], cases), [self.result], [cases])[0]
 
     def ensemble(self, results: Sequence[FoldResult], cases: Sequence[Case]) -> Model:
         """The model of several folds, which between them learned from these cases."""

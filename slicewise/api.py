@@ -2,7 +2,7 @@
 
 import json
 import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from os import PathLike
 from pathlib import Path
@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 from slicewise.errors import InputError
 
 if TYPE_CHECKING:
+    from slicewise.evaluation.comparison import Comparison
     from slicewise.inference.model import Model
     from slicewise.training.run_folder import Run
 
@@ -46,6 +47,27 @@ def crossval(recipe: Where, data: Where | None = None, out: Where | None = None,
 def test(model: "Where | Run", data: Where | None = None, out: Where | None = None, settings: Settings = None) -> "Run":
     """Score a run, its folder or a model file on another cohort, or without `data` on its run's own test cases."""
     return _run("test", {"ckpt_path": getattr(model, "folder", model), "data.root": data, "out": out}, settings)
+
+
+def report(
+    run: "Where | Run", by: Sequence[str] = (), out: Where | None = None, data: Where | None = None
+) -> dict[str, Any]:
+    """Make a run's report again, with the figures broken down `by` more columns. Returns metrics.json's content."""
+    from slicewise.commands.report import report
+
+    columns = [by] if isinstance(by, str) else by
+    return report(_path(run), by=columns, out=_path(out) if out else None, data=_path(data) if data else None)
+
+
+def compare(*runs: "Where | Run", out: Where | None = None, **flags: Any) -> "Comparison":
+    """Put runs and tables of predictions side by side, with the command's `flags`. See the result's `differences`."""
+    from slicewise.commands.compare import compare
+
+    return compare([_path(run) for run in runs], out=_path(out) if out else None, **flags)
+
+
+def _path(place: Any) -> Path:
+    return Path(getattr(place, "folder", place)).expanduser()
 
 
 def _run(command: str, named: Mapping[str, object], settings: Settings) -> "Run":

@@ -2,7 +2,7 @@
 
 import inspect
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from importlib import import_module
 from typing import NoReturn
 
@@ -29,11 +29,11 @@ class CommandParser(BriefErrors, ArgumentParser):
     """The parser of a plain command."""
 
 
-def call(command: Callable[..., None], arguments: list[str]) -> None:
+def call(command: Callable[..., object], arguments: list[str]) -> None:
     """Parse a command's arguments and run it.
 
     Parameters before the `*` are positional, and a `list` among them takes one or more values. The rest are flags,
-    and a `bool` among them needs no value.
+    among which a `bool` needs no value and a `Sequence[str]` takes one or more.
     """
     from docstring_parser import parse
 
@@ -49,6 +49,8 @@ def call(command: Callable[..., None], arguments: list[str]) -> None:
             )
         elif kind is bool:
             parser.add_argument(f"--{key}", type=bool, nargs="?", const=True, default=default, help=helps[key])
+        elif kind == Sequence[str]:
+            parser.add_argument(f"--{key}", nargs="+", action="extend", default=[], help=helps[key])
         elif default is parameter.empty:
             parser.add_argument(f"--{key}", type=kind, required=True, help=helps[key])
         else:

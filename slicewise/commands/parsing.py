@@ -43,10 +43,10 @@ OPTIONS: dict[str, tuple[Any, Any, str]] = {
     "wandb_also": (list[Literal["names", "report"]], [], "Also send paths and labels, or the report with its scans."),
 }
 # These hold a user's words, which YAML would turn into other values: `no`, `off`, `010`.
-WORDS = re.compile(r"data\.(classes|exclude|positive|modalities|by|label_column)\b.*")
+WORDS = re.compile(r"data\.(classes|exclude|positive|modalities|by|covariates|label_column)\b.*")
 
 # One word will do for a list of them.
-LISTS = ("--data.exclude", "--data.modalities", "--data.by")
+LISTS = ("--data.exclude", "--data.modalities", "--data.by", "--data.covariates")
 
 
 class Parser(BriefErrors, LightningArgumentParser):
