@@ -3,7 +3,7 @@
 import signal
 from collections.abc import Callable
 from contextlib import suppress
-from copy import deepcopy
+from copy import copy, deepcopy
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from time import monotonic
@@ -22,11 +22,14 @@ from slicewise.inference.features import weights_digest
 from slicewise.lightning_modules import Autoencoder, SequenceClassifier
 from slicewise.lightning_modules.base import CohortModule, Curve, NetworkModule
 from slicewise.lightning_modules.classifier import CohortClassifier, FoldResult
+from slicewise.lightning_modules.shared_encoder import SharedEncoder
 from slicewise.networks.precision import fast_half
 from slicewise.training.callbacks import ResumeCheckpoint, store, stored
 from slicewise.training.ranks import Ranks
 from slicewise.training.recipe import Recipe
 
+# What is trained before the head, so that a sweep's trials share it: an autoencoder, and a SharedEncoder's contents.
+FirstStages = tuple[Autoencoder | None, dict[str, Any]]
 PRECISIONS = {half: name for name, half in HALF.items()}
 # A run that resumes on other hardware keeps its own autoencoder, so only the cache's key covers these.
 HARDWARE = {"accelerator", "devices", "num_nodes", "strategy", "precision", "plugins", "callbacks"}
@@ -56,47 +59,75 @@ class Fitter:
     checkpoints: Path | None = None
     on_curve: Callable[[Curve], None] | None = None
 
-    def classifier(self, autoencoder: Autoencoder | None = None) -> FoldResult:
-        """What the recipe's classifier learns, after its autoencoder, if it has one and is not given it trained."""
+    def classifier(self, stages: FirstStages | None = None) -> FoldResult:
+        """What the recipe's classifier learns, after its first stages, if it is not given them trained."""
         module = replace(self.recipe.module)
         if isinstance(module, SequenceClassifier):
-            module.autoencoder = autoencoder or self.autoencoder()
+            module.autoencoder, module.shared_encoder = stages or self.first_stages()
             module.fit_stage = lambda second, data: self.fit(second, data, "second-look.ckpt")
         self.fit(module, self.data, "last.ckpt")
         assert isinstance(module, CohortClassifier) and module.result
         return module.result
 
+    def first_stages(self) -> FirstStages:
+        """The recipe's autoencoder and then, with `model.finetune_epochs`, its encoder fine-tuned."""
+        autoencoder, config = self.autoencoder(), self.recipe.config
+        if not (autoencoder and (epochs := getattr(self.recipe.module, "finetune_epochs", 0))):
+            return autoencoder, {}
+        start = weights_digest(autoencoder.contents()["autoencoder"])
+        module, data = SharedEncoder.of(autoencoder, self.data, epochs)
+        # The user's callbacks may watch a validation loss, and this stage has none.
+        recipe = copy(self.recipe)
+        recipe.trainer = recipe.trainer | {"callbacks": None}
+        inputs = [data.cohort.digest([data.split.train]), data.cohort.task.classes, dict(module.hparams)]
+        changes = [
+            data.augment,
+            data.modality_dropout,
+            str(config.data.transform),
+            config.objects.get("data.transform"),
+        ]
+        replace(self, recipe=recipe, data=data)._fit_once(module, [inputs, changes, autoencoder.dropout], start)
+        return autoencoder, module.contents()
+
     def autoencoder(self) -> Autoencoder | None:
-        """The recipe's: named, kept by this run or in the cache, or else trained now on the training patients."""
+        """The recipe's: named, or else trained on the training patients."""
         alone, data, settings = self.recipe.method == "autoencoder", self.data, self.recipe.config.trainer
         template: Any = self.recipe.module if alone else getattr(self.recipe.module, "autoencoder", None)
         if template is None or (template.weights and not alone):
             return template
         module = replace(template, epochs=settings.max_epochs if alone else template.epochs)
-        key = cache.cache_key(
+        inputs = [
             [[data.cohort.key(case) for case in part] for part in (data.split.train, data.split.val)],
             [[str(getattr(module, each.name)) for each in fields(module)], data.augment, data.seed],
+        ]
+        self._fit_once(module, inputs, template.weights and weights_digest(module.contents()["autoencoder"]))
+        return module
+
+    def _fit_once(self, module: Autoencoder | SharedEncoder, inputs: list[Any], start: str | None) -> None:
+        """Fit a first stage, unless this run or the cache has it for those inputs and that digest of first weights."""
+        settings, stage = self.recipe.config.trainer, module.stage_name
+        key = cache.cache_key(
+            *inputs,
             {name: str(value) for name, value in settings.items() if name.split(".")[0] not in HARMLESS | HARDWARE},
-            template.weights and weights_digest(module.contents()["autoencoder"]),
+            start,
         )
         hardware = [str(settings[name]) for name in sorted(HARDWARE)], self._precision(), self.ranks.device.type
         given = {name: each for name, each in self.recipe.config.objects.items() if name.startswith("trainer.")}
         name = f"{cache.cache_key(key, hardware, given)}.pt"
-        own = self.checkpoints and self.checkpoints / f"autoencoder-{key[:12]}.pt"
+        own = self.checkpoints and self.checkpoints / f"{stage}-{key[:12]}.pt"
         found = stored(own) if own else {}
         with suppress(OSError):
             if not found and (found := stored(cache.entry_path("autoencoders", name))) and self.checkpoints:
-                say("Reusing the autoencoder of an earlier run on the same training cases")
+                say(f"Reusing the {stage} of an earlier run on the same training cases")
         if found := self.ranks.broadcast(found):
             module.restore(found).curve = found["curve"]
         else:
-            self.fit(module, data, "last.ckpt", max_epochs=module.epochs)
+            self.fit(module, self.data, "last.ckpt", max_epochs=module.epochs)
             found = module.contents() | {"curve": module.curve}
             if self.ranks.is_global_zero:
                 cache.store("autoencoders", name, lambda file: torch.save(found, file))
         if own and self.ranks.is_global_zero:
             store(own, found)
-        return module
 
     def fit(self, module: CohortModule, data: CohortDataModule, file: str, **overrides: Any) -> None:
         """Fit or resume a module, with its checkpoint in that file."""

@@ -10,10 +10,9 @@ from jsonargparse import Namespace
 from slicewise.datamodules import CohortDataModule
 from slicewise.datamodules.prepared import PreparedCohort
 from slicewise.errors import InputError
-from slicewise.lightning_modules import Autoencoder
 from slicewise.lightning_modules.base import Diverged
 from slicewise.lightning_modules.classifier import FoldResult, held_out_metrics
-from slicewise.training.fitting import Fitter
+from slicewise.training.fitting import FirstStages, Fitter
 from slicewise.training.ranks import Ranks
 from slicewise.training.recipe import Recipe
 from slicewise.training.sweeps.space import Point, points
@@ -26,6 +25,7 @@ FIXED = {
         "data.*",
         "model.encoder",
         "model.encoder.*",
+        "model.finetune_epochs",
         "*.weights",
     ): "all trials share one cohort, split, preprocessing and encoder",
     (
@@ -49,12 +49,10 @@ class Trial:
     point: Point
     recipe: Recipe
 
-    def run(self, data: CohortDataModule, ranks: Ranks, autoencoder: Autoencoder | None) -> FoldResult | None:
-        """What it learns on the data's split, or None if it diverges. It trains an autoencoder if it is given none."""
+    def run(self, data: CohortDataModule, ranks: Ranks, stages: FirstStages | None) -> FoldResult | None:
+        """What it learns on the data's split, or None if it diverges. Given no first stages, it trains its own."""
         try:
-            return Fitter(self.recipe, self.recipe.data.for_split(data.cohort, data.split), ranks).classifier(
-                autoencoder
-            )
+            return Fitter(self.recipe, self.recipe.data.for_split(data.cohort, data.split), ranks).classifier(stages)
         except Diverged:
             return None
 

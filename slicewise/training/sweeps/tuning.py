@@ -78,16 +78,20 @@ class Tuner:
 
     def _results(self, done: int, fitter: Fitter) -> Generator[FoldResult | None]:
         first = self.trials[0]
-        shared = not any(key.startswith("autoencoder.") for key in first.point)
-        # Trained outside the trials, it shows its progress and resumes.
-        autoencoder = replace(fitter, recipe=first.recipe).autoencoder() if shared and self.trials[done:] else None
+        # A shared encoder learns from augmented scans.
+        augmenting = ("data.augment", "data.modality_dropout") * bool(
+            getattr(first.recipe.module, "finetune_epochs", 0)
+        )
+        shared = not any(key.startswith(("autoencoder.", *augmenting)) for key in first.point)
+        # Trained outside the trials, they show their progress and resume.
+        stages = replace(fitter, recipe=first.recipe).first_stages() if shared and self.trials[done:] else None
         workers = worker_count(self.trials, fitter.ranks) if shared else 1
         # The first trial always runs here, with every core, because it fills the cache for the rest.
         here = 1 if workers > 1 else len(self.trials)
         for trial in self.trials[done:here]:
-            yield trial.run(fitter.data, fitter.ranks, autoencoder)
+            yield trial.run(fitter.data, fitter.ranks, stages)
         if rest := self.trials[max(done, here) :]:
-            yield from in_workers(workers, rest, fitter.data, autoencoder)
+            yield from in_workers(workers, rest, fitter.data, stages)
 
 
 def _ranking(figures: Sequence[dict[str, float]]) -> list[int]:

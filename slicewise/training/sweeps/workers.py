@@ -13,8 +13,8 @@ from joblib.externals.loky import BrokenProcessPool, ProcessPoolExecutor
 from slicewise.console import console
 from slicewise.datamodules import CohortDataModule
 from slicewise.errors import InputError
-from slicewise.lightning_modules import Autoencoder
 from slicewise.lightning_modules.classifier import FoldResult
+from slicewise.training.fitting import FirstStages
 from slicewise.training.quiet import quiet_libraries
 from slicewise.training.ranks import Ranks
 from slicewise.training.sweeps.trials import Trial
@@ -24,7 +24,7 @@ MAX_WORKERS = 8
 TRIALS_PER_WORKER = 5
 ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
 # In a worker, what all of its trials share.
-_shared: tuple[CohortDataModule, Autoencoder | None]
+_shared: tuple[CohortDataModule, FirstStages | None]
 
 
 def worker_count(trials: Sequence[Trial], ranks: Ranks) -> int:
@@ -36,13 +36,13 @@ def worker_count(trials: Sequence[Trial], ranks: Ranks) -> int:
 
 
 def in_workers(
-    count: int, trials: Sequence[Trial], data: CohortDataModule, autoencoder: Autoencoder | None
+    count: int, trials: Sequence[Trial], data: CohortDataModule, stages: FirstStages | None
 ) -> Iterator[FoldResult | None]:
     """Each trial's result, in order. Unlike Python's own workers, joblib's do not run the user's script again."""
     # The workers end as soon as this pipe closes, which it does even if this process is killed.
     lifeline, held = Pipe(duplex=False)
     with (
-        ProcessPoolExecutor(count, initializer=_start, initargs=(lifeline, data, autoencoder), env=ONE_THREAD) as pool,
+        ProcessPoolExecutor(count, initializer=_start, initargs=(lifeline, data, stages), env=ONE_THREAD) as pool,
         held,
     ):
         try:
@@ -54,9 +54,9 @@ def in_workers(
             ) from error
 
 
-def _start(lifeline: Connection, data: CohortDataModule, autoencoder: Autoencoder | None) -> None:
+def _start(lifeline: Connection, data: CohortDataModule, stages: FirstStages | None) -> None:
     global _shared
-    _shared, console.quiet = (data, autoencoder), True
+    _shared, console.quiet = (data, stages), True
     Thread(target=lambda: wait([lifeline]) and os._exit(0), daemon=True).start()
     signal.signal(signal.SIGINT, signal.SIG_IGN)
 

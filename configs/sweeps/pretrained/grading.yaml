@@ -1,0 +1,23 @@
+# Twelve points around the settings of pretrained/grading.yaml, on its encoder's cached features.
+# Run it with `slicewise sweep sweeps/pretrained/grading.yaml --data.root COHORT`, or with `wandb sweep` and its agent.
+name: pretrained-grading
+program: slicewise
+method: grid
+metric:
+  name: val_loss
+  goal: minimize
+parameters:
+  model.learning_rate:
+    values: [0.0007, 0.002, 0.006]
+  model.dropout:
+    values: [0, 0.2]
+  model.weight_decay:
+    values: [0.0001, 0.01]
+command:
+  - ${env}
+  - ${program}
+  - fit
+  - --config=configs/pretrained/grading.yaml
+  # The agent fills this in on its own machine, so that the path is not uploaded with the file.
+  - --data.root=${envvar:SLICEWISE_COHORT}
+  - ${args}
