@@ -1,19 +1,23 @@
 """Runs side by side."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
+
+import numpy as np
 
 from slicewise.cohorts.names import abridged, counted
 from slicewise.errors import InputError
 from slicewise.evaluation.intervals import Estimate, estimates, paired_differences
 from slicewise.evaluation.metrics import by_fold, headline, over_folds
 from slicewise.evaluation.runs import Run
+from slicewise.evaluation.scoring import Key
 from slicewise.evaluation.table import Row, Table
 from slicewise.evaluation.wording import NAMES, Cell, leading, with_interval, with_spread
 
 UNPAIRED = "Pass --unpaired to list the runs with no differences"
+NO_VALUE = Estimate(value=None, low=None, high=None)
 
 
 @dataclass(frozen=True)
@@ -51,11 +55,16 @@ class Comparison:
         text = f"{len(self.runs)} runs on the same {cases}{f' of {patients}' if first.patients_known else ''}."
         return f"{text} The positive class is '{first.positive}'." if first.positive else text
 
+    @property
+    def notes(self) -> list[str]:
+        """How each table was read, and which cases were left out."""
+        return [run.note for run in self.runs if run.note]
+
     @cached_property
     def differences(self) -> dict[str, dict[str, Estimate]]:
         """Each later run's metrics less the first run's."""
         first, *later = self.runs
-        return {run.name: headline(paired_differences(run.answers, first.answers), run.positive) for run in later}
+        return {run.name: _defined(paired_differences(run.answers, first.answers), run, first) for run in later}
 
     @cached_property
     def tables(self) -> dict[str, Table]:
@@ -66,7 +75,7 @@ class Comparison:
         for run in self.runs:
             label = f"{run.name} (synthetic)" if run.synthetic else run.name
             folds = by_fold(run.answers, run.positive)
-            summary, values = over_folds(folds, run.positive), headline(estimates(run.answers), run.positive)
+            summary, values = over_folds(folds, run.positive), _defined(estimates(run.answers), run)
             several |= bool(summary)
             cells = [with_interval(metric, values[metric]) for metric in self.metrics]
             pooled.append([label, len(set(run.answers.case)), *cells])
@@ -96,10 +105,31 @@ class Comparison:
             if self.paired:
                 plots["differences"] = differences.differences(self.differences, self.metrics, first.name)
             if curves := {run.name: (run.answers, run.positive) for run in self.runs if run.positive}:
-                plots["roc"] = performance.roc_curves(curves, tuple(run.name for run in self.runs), side=4.6)
+                dots = [run.name for run in self.runs if not run.scored]
+                plots["roc"] = performance.roc_curves(curves, tuple(run.name for run in self.runs), 4.6, dots)
             figures = {name: style.as_svg(figure, self.synthetic) for name, figure in plots.items()}
         content = {"lede": self.lede, "tables": self.tables, "figures": figures, "synthetic": self.synthetic}
-        write_page("comparison.html", path, title="Comparison of runs", **content)
+        write_page("comparison.html", path, title="Comparison of runs", notes=self.notes, **content)
+
+
+def on_common_cases(runs: Sequence[Run]) -> list[Run]:
+    """Each run on the cases that all of them have."""
+    if not (common := list(set.intersection(*(set(run.answers.case) for run in runs)))):
+        raise InputError(f"{abridged(run.name for run in runs)} have no test case in common. {UNPAIRED}.")
+    kept = []
+    for run in runs:
+        lost = len(set(run.answers.case)) - len(common)
+        note = (
+            f"{run.note or run.name + ':'} Left out: {counted(lost, 'case')} that another lacks." if lost else run.note
+        )
+        kept.append(replace(run, answers=run.answers.where(np.isin(run.answers.case, common)), note=note))
+    return kept
+
+
+def _defined(values: Mapping[Key, Estimate], *runs: Run) -> dict[str, Estimate]:
+    """The headline figures. A table's scores need not be probabilities, and its classes alone have no ROC curve."""
+    undefined = ["auc"] * (not all(run.scored for run in runs)) + ["brier"] * any(run.from_table for run in runs)
+    return headline(values, runs[0].positive) | dict.fromkeys(undefined, NO_VALUE)
 
 
 def _require_same_test(first: Run, other: Run) -> None:
@@ -120,7 +150,7 @@ def _require_same_test(first: Run, other: Run) -> None:
     if alone := sorted(ours.keys() ^ theirs.keys()):
         raise InputError(
             f"{refusal}: their test cases differ. Only one of them tested {abridged(alone, 4)}. "
-            f"{UNPAIRED}, or train them on one cohort with the same seed and splits."
+            f"{UNPAIRED}, or --common to compare them on the cases that they share."
         )
     if changed := sorted(case for case in ours if ours[case] != theirs[case]):
         raise InputError(f"{refusal}: the label or patient differs for {abridged(changed, 4)}. {UNPAIRED}.")

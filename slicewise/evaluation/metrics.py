@@ -1,5 +1,6 @@
 """The content of metrics.json."""
 
+import re
 from collections import Counter
 from collections.abc import Mapping
 from typing import Any
@@ -9,11 +10,23 @@ import pandas as pd
 
 from slicewise.cohorts.names import natural_order
 from slicewise.evaluation.answers import Answers
+from slicewise.evaluation.calibration import calibration_line
+from slicewise.evaluation.decision_curve import net_benefit
 from slicewise.evaluation.intervals import DRAWS, LEVEL, estimates
 from slicewise.evaluation.overlap import outline_figures
 from slicewise.evaluation.results import Results
 from slicewise.evaluation.scoring import MIRRORED, Key, point_values, worst_brier
 from slicewise.evaluation.subgroups import subgroups
+
+# A case's own reason may hold paths and IDs, so the flow diagram has these. The first that matches counts.
+EXCLUSION_REASONS = {
+    r"it has no label$": "No label",
+    r"its label '.*' is left out$": "A label outside the classes",
+    r"it has no .* image$": "No image of the modalities used",
+    r"not scored: |the model was trained on": "Patient or scan also used in training",
+    r"the review ": "Unusable or mislabelled on review",
+    "": "Scan or mask failed the checks",
+}
 
 
 def measure(results: Results) -> dict[str, Any]:
@@ -30,6 +43,12 @@ def measure(results: Results) -> dict[str, Any]:
         "notices": list(results.notices),
         "intervals": {"level": LEVEL, "method": f"Bayesian bootstrap over {unit}", "draws": DRAWS},
         "excluded": len(results.exclusions),
+        "exclusion_reasons": Counter(
+            next(name for pattern, name in EXCLUSION_REASONS.items() if re.match(pattern, reason))
+            for reason in results.exclusions.values()
+        ),
+        "calibration": {},
+        "decision_curve": {},
         **{"by_case": None, "by_patient": None, "by_column": {}, "by_fold": {}, "over_folds": {}},
         "localisation": results.localisation.figures() if results.localisation else {},
         "outlines": None if results.outlines is None else outline_figures(results.outlines),
@@ -37,6 +56,9 @@ def measure(results: Results) -> dict[str, Any]:
     if len(results.predictions):
         answers = Answers.from_frame(results.predictions, results.classes)
         metrics["by_case"] = figures(answers, results.positive)
+        for name in [results.positive] if results.positive else results.classes:
+            metrics["calibration"][name] = calibration_line(answers, name)
+            metrics["decision_curve"][name] = {key: each.round(6) for key, each in net_benefit(answers, name).items()}
         if results.patients_known:
             metrics["by_patient"] = _by_patient(answers, metrics["by_case"], results.positive)
         if results.unfamiliar is not None:

@@ -1,5 +1,6 @@
 """Self-contained HTML pages, in which every value is escaped."""
 
+import re
 from base64 import b64encode
 from importlib.metadata import version
 from pathlib import Path
@@ -25,6 +26,12 @@ def write_page(template: str, path: Path, **values: Any) -> None:
     environment.globals |= {"wording": wording, "version": version("slicewise")}
     with replacing(path) as scratch:
         scratch.write_text(environment.get_template(template).render(values), encoding="utf-8")
+
+
+def read_sections(path: Path) -> dict[str, str]:
+    """The HTML under each heading of a page that slicewise wrote, if there is one. A user's text has no `<` there."""
+    page = path.read_text("utf-8", "replace") if path.is_file() else ""
+    return dict(re.findall(r"<h2[^>]*>([^<]*)</h2>\s*(.*?)(?=<h2|<footer)", page, re.DOTALL))
 
 
 def _inline(content: bytes, kind: str) -> str:

@@ -7,7 +7,10 @@ from typing import Any, Protocol
 import numpy as np
 import pandas as pd
 
+from slicewise.evaluation.answers import Answers
 from slicewise.evaluation.localisation import Localisation
+
+PARTS = {"train": "Training", "val": "Validation", "test": "Test"}
 
 
 class Finding(Protocol):
@@ -55,6 +58,9 @@ class Results:
         outlines: `case, patient, fold, unit` and the `overlap` of each outline with its mask, if there are both.
         importances: A forest's feature importances, by feature name.
         details: More JSON for metrics.json.
+        splits: The rows of splits.csv.
+        alone: With covariates, the answers of the "Covariates" alone and of the "Images" alone.
+        sections: For each page's name, the HTML under those of its headings that are kept from an earlier report.
     """
 
     title: str
@@ -80,3 +86,16 @@ class Results:
     outlines: pd.DataFrame | None = None
     importances: pd.Series | None = None
     details: Mapping[str, Any] = field(default_factory=dict)
+    splits: pd.DataFrame = field(default_factory=lambda: pd.DataFrame(columns=["case", "patient", "fold", "split"]))
+    alone: Mapping[str, Answers] = field(default_factory=dict)
+    sections: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
+
+    @property
+    def included(self) -> pd.DataFrame:
+        """The rows of `cases` that were not left out."""
+        return self.cases[~self.cases["case"].isin(self.exclusions)].reset_index(drop=True)
+
+    @property
+    def parts(self) -> dict[str, pd.DataFrame]:
+        """The rows of `splits` for each part that has any, by the name that a paper gives it."""
+        return {name: rows for part, name in PARTS.items() if len(rows := self.splits[self.splits["split"] == part])}

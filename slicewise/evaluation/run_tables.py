@@ -8,12 +8,13 @@ import pandas as pd
 from slicewise.cohorts.cohort import UNNAMED_MODALITY
 from slicewise.cohorts.labels import EXCLUDE
 from slicewise.cohorts.names import patient_key
+from slicewise.evaluation.characteristics import characteristics
 from slicewise.evaluation.metrics import headline_keys
 from slicewise.evaluation.overlap import outline_table
 from slicewise.evaluation.results import Results
 from slicewise.evaluation.scoring import MIRRORED
 from slicewise.evaluation.subgroups import subgroups
-from slicewise.evaluation.summary import result_table
+from slicewise.evaluation.summary import added_value_table, result_table
 from slicewise.evaluation.table import Row, Table
 from slicewise.evaluation.wording import NAMES, leading, number, with_interval
 
@@ -28,7 +29,13 @@ def run_tables(results: Results, metrics: Mapping[str, Any], least_patients: int
     """
     tables = {"cohort": _cohort(results, list(metrics["by_column"]), least_patients)}
     tables["labels"] = _labels(results.labels, least_patients)
+    parts = results.parts if results.splits["fold"].nunique() == 1 < len(results.parts) else {}
+    tables["characteristics"] = characteristics(results, {k: rows["case"] for k, rows in parts.items()}, least_patients)
+    if metrics.get("added_value"):
+        tables["added_value"] = added_value_table(metrics)
     if metrics["by_case"]:
+        tables["calibration"] = _calibration(metrics)
+        tables["decision_curve"] = _decision_curve(metrics["decision_curve"])
         tables["result"] = result_table(metrics, tuple(headline_keys(results.positive)))
         tables["classes"] = _classes(metrics["by_case"]["per_class"])
         tables["groups"] = _groups(metrics, least_patients)
@@ -56,6 +63,28 @@ def _classes(per_class: Mapping[str, Any]) -> Table:
     ]
     header = ["Class", "Cases", *(NAMES[metric] for metric in MIRRORED)]
     return Table("Each class against the rest, with 95% intervals.", header, rows)
+
+
+def _calibration(metrics: Mapping[str, Any]) -> Table:
+    cut = {} if metrics.get("threshold") is None else {"Threshold": number("threshold", metrics["threshold"])}
+    rows = [
+        [name, *cut.values(), *(with_interval(term, line[term]) for term in ("intercept", "slope"))]
+        for name, line in metrics["calibration"].items()
+    ]
+    caption = "Calibration, with 95% intervals. The ideal intercept is 0: below it, the probabilities are too high."
+    caption += " The ideal slope is 1: below it, they are too extreme."
+    return Table(caption, ["Class", *cut, "Calibration intercept", "Calibration slope"], rows)
+
+
+def _decision_curve(curves: Mapping[str, Any]) -> Table:
+    rows = [
+        [name, f"{threshold:.2f}", number("benefit", model), number("benefit", everyone)]
+        for name, curve in curves.items()
+        for threshold, model, everyone in list(zip(curve["threshold"], curve["model"], curve["all"], strict=True))[
+            9::10
+        ]
+    ]
+    return Table("Net benefit. That of treating nobody is 0.", ["Class", "Threshold", "Model", "Treat all"], rows)
 
 
 def _groups(metrics: Mapping[str, Any], least_patients: int) -> Table:
@@ -89,7 +118,7 @@ def _folds(metrics: Mapping[str, Any], least_patients: int) -> Table:
 
 
 def _cohort(results: Results, columns: list[str], least_patients: int) -> Table:
-    cases = results.cases[~results.cases["case"].isin(results.exclusions)].reset_index(drop=True)
+    cases = results.included
 
     def row(name: str, part: pd.DataFrame) -> Row:
         by_class = [int((part["label"] == label).sum()) for label in results.classes]
@@ -104,7 +133,10 @@ def _cohort(results: Results, columns: list[str], least_patients: int) -> Table:
         parts = {f"{column}: {group}": cases[mask] for group, mask in subgroups(cases[column]).items()}
         rows += [row(name, part) for name, part in parts.items() if part["patient"].nunique() >= least_patients]
     header = ["Group", *["Patients"] * results.patients_known, "Cases", *results.classes]
-    return Table("The cases used, and their classes.", header, rows)
+    # A run of an earlier release may not have recorded its training cases' classes.
+    return Table(
+        "The cases used, and their classes.", header, [] if results.classes and "" in set(cases["label"]) else rows
+    )
 
 
 def _plain(value: float | None) -> str:

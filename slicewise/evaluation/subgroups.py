@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 
+from slicewise.cohorts.covariates import number
 from slicewise.cohorts.names import natural_order, usual_spellings
 
 BLANK = "(blank)"
@@ -11,16 +12,21 @@ MAX_NUMBERS = 12
 MAX_GROUPS = 30
 
 
+def measurements(column: pd.Series) -> pd.Series | None:
+    """A column of many numbers, such as age, with NaN for a blank or a `>89`. None for names, or a few codes."""
+    found = pd.Series([number(str(cell)) for cell in column], column.index, float)
+    return found if found.nunique() > MAX_NUMBERS else None
+
+
 def subgroups(column: pd.Series) -> dict[str, np.ndarray]:
     """Each group's rows, as a mask.
 
-    A column of many numbers, such as age, is cut at its quartiles. Of many names, the rarest are pooled.
+    Measurements are cut at their quartiles. Of many names, the rarest are pooled.
     """
     text = column.astype("string").fillna("").str.strip()
     names = text.map(usual_spellings(text)).replace("", BLANK).astype(object)
-    numbers = pd.to_numeric(names, errors="coerce").replace([np.inf, -np.inf], np.nan).dropna()
-    if numbers.nunique() > MAX_NUMBERS:
-        for _, band in numbers.groupby(pd.qcut(numbers, 4, labels=False, duplicates="drop")):
+    if (values := measurements(column)) is not None:
+        for _, band in values.groupby(pd.qcut(values, 4, labels=False, duplicates="drop")):
             names[band.index] = f"{band.min():g} to {band.max():g}"
     if names.nunique() > MAX_GROUPS:
         names = names.where(names.isin(names.value_counts().index[: MAX_GROUPS - 1]), OTHERS)

@@ -14,11 +14,38 @@ def summary_lines(metrics: Mapping[str, Any]) -> list[str]:
     lines = ["No case was tested."]
     if metrics["by_case"]:
         table = result_table(metrics, leading(metrics["positive"]))
-        lines = [table.caption, *table.lines(), *filter(None, [unfamiliar_scans(metrics)])]
+        lines = [table.caption, *table.lines(), *filter(None, [threshold(metrics), unfamiliar_scans(metrics)])]
+    if metrics.get("added_value"):
+        table = added_value_table(metrics)
+        lines += [table.caption, *table.lines()]
     if metrics["outlines"]:
         table = outline_table(metrics["outlines"])
         lines += [table.caption, *table.lines()]
     return [*lines, *(f"Note: {notice}" for notice in metrics["notices"]), *([SYNTHETIC] * metrics["synthetic"])]
+
+
+def threshold(metrics: Mapping[str, Any]) -> str:
+    """From which probability a case was called positive, or "" where the most probable class was taken."""
+    if metrics.get("threshold") is None:
+        return ""
+    text, value = f"A case is called '{metrics['positive']}' from a probability of", f"{metrics['threshold']:.3f}"
+    if len(metrics["by_fold"]) < 2:
+        return f"{text} {value}."
+    own = [each for each in metrics.get("thresholds", {}).values() if each is not None]
+    span = f" ({min(own):.3f} to {max(own):.3f})" if own else ""
+    return f"{text} {value}. That is the mean of the folds' own thresholds{span}, which these figures use."
+
+
+def added_value_table(metrics: Mapping[str, Any]) -> Table:
+    """The three models of a run with covariates, and what the images add."""
+    found, names = metrics["added_value"], leading(metrics["positive"])
+    models = {"covariates": f"Covariates ({', '.join(metrics['covariates'])})", "images": "Images", "both": "Both"}
+    rows = [
+        [model, *(with_interval(name, found[key][name], difference=key == "gain") for name in names)]
+        for key, model in (models | {"gain": "Gain: both less covariates"}).items()
+    ]
+    caption = "What the images add, with 95% intervals. The gain's are paired, and all but AUC's in percentage points."
+    return Table(caption, ["Model", *(NAMES[name] for name in names)], rows)
 
 
 def unfamiliar_scans(metrics: Mapping[str, Any]) -> str:

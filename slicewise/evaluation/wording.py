@@ -33,11 +33,12 @@ def leading(positive: str | None) -> tuple[str, ...]:
 
 
 def number(metric: str, value: float | None, *, signed: bool = False, unit: str = "%") -> str:
-    """`0.931` for AUC and Brier score, `93.1%` for the rest."""
+    """`0.931` for AUC, Brier score and whatever is not in `NAMES`, and `93.1%` for the rest."""
     if value is None:
         return UNDEFINED
     sign = "+z" if signed else "z"
-    return f"{value:{sign}.3f}" if metric in ("auc", "brier") else f"{100 * value:{sign}.1f}{unit}"
+    plain = metric in ("auc", "brier") or metric not in NAMES
+    return f"{value:{sign}.3f}" if plain else f"{100 * value:{sign}.1f}{unit}"
 
 
 def with_interval(metric: str, estimate: Mapping[str, Any], *, difference: bool = False) -> Cell:

@@ -1,17 +1,25 @@
 """A run's results, as the files of its folder."""
 
 import json
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from slicewise.atomic import replacing
-from slicewise.cohorts.tables import write_table
+from slicewise.cohorts.tables import read_table, write_table
+from slicewise.evaluation.characteristics import described_columns
 from slicewise.evaluation.metrics import measure
 from slicewise.evaluation.results import Results
+from slicewise.evaluation.runs import ALONE, read_predictions
+from slicewise.evaluation.subgroups import MAX_NUMBERS
+
+CONTEXT, PAGES = "context.json", ("report.html", "report-shareable.html")
+# The pages' sections that take the scans or the model to draw.
+DRAWN_SECTIONS = ("Outlines", "Cases to look at", "What the model learned")
 
 
 def write_results(results: Results, folder: Path, report: bool = True) -> dict[str, Any]:
-    """Write predictions.csv, any outlines.csv and metrics.json, and return the content of the last.
+    """Write predictions.csv, any outlines.csv, context.json and metrics.json, and return the content of the last.
 
     Args:
         results: What to write.
@@ -22,15 +30,45 @@ def write_results(results: Results, folder: Path, report: bool = True) -> dict[s
     write_table(results.predictions, folder / "predictions.csv")
     if results.outlines is not None:
         write_table(results.outlines, folder / "outlines.csv")
-    # The round trip turns NumPy's numbers into Python's, and NaN, which JSON lacks, into null.
-    metrics = json.loads(json.dumps(measure(results), default=_plain), parse_constant=lambda _: None)
-    with replacing(folder / "metrics.json") as scratch:
-        scratch.write_text(json.dumps(metrics, indent=2) + "\n", encoding="utf-8")
+    metrics, sections = write_json(measure(results), folder / "metrics.json"), {}
     if report:
-        from slicewise.evaluation.report import write_report
+        from slicewise.evaluation.pages import read_sections
+        from slicewise.evaluation.report import review_link, write_report
 
-        write_report(results, metrics, folder)
+        write_report(with_run_files(results, folder), metrics, folder, review_link(folder, folder))
+        sections = {
+            page: {heading: html for heading, html in read_sections(folder / page).items() if heading in DRAWN_SECTIONS}
+            for page in PAGES
+        }
+    write_context(replace(results, sections=sections), folder)
     return metrics
+
+
+def with_run_files(results: Results, run: Path) -> Results:
+    """With the `splits` and the answers `alone` that training left in the run's folder."""
+    files = {name: run / file for name, file in ALONE.items() if results.details.get("added_value")}
+    alone = {name: read_predictions(file, results.classes)[1] for name, file in files.items() if file.is_file()}
+    splits = run / "splits.csv"
+    return replace(results, alone=alone, splits=read_table(splits) if splits.is_file() else results.splits)
+
+
+def write_context(results: Results, folder: Path) -> None:
+    """Write the fields of `Results` that a later report could get from no other file."""
+    needed, cases = ["case", "patient", "label", *described_columns(results)], results.cases
+    # Any other column whose values hardly repeat may hold names or notes, and stays in the cohort.
+    columns = [name for name in cases if name in needed or cases[name].nunique() <= min(MAX_NUMBERS, len(cases) // 4)]
+    context = {name: getattr(results, name) for name in ("methods", "exclusions", "unfamiliar", "sections")}
+    context |= {"findings": list(map(vars, results.findings)), "cases": cases[columns].to_dict("list")}
+    write_json(context, folder / CONTEXT)
+
+
+def write_json(content: dict[str, Any], path: Path) -> dict[str, Any]:
+    """Write a file, and return what reading it would."""
+    # The round trip turns NumPy's numbers into Python's, and NaN, which JSON lacks, into null.
+    content = json.loads(json.dumps(content, default=_plain), parse_constant=lambda _: None)
+    with replacing(path) as scratch:
+        scratch.write_text(json.dumps(content, indent=2) + "\n", encoding="utf-8")
+    return content
 
 
 def _plain(value: Any) -> Any:

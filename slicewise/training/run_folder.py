@@ -32,7 +32,7 @@ from slicewise.training.recipe import Recipe
 RUNS = Path("runs")
 CONFIG, PROVENANCE, LOCK, CHECKPOINTS = "config.yaml", "provenance.json", ".lock", "checkpoints"
 MODEL, SPLITS, VALIDATION = "model.ckpt", "splits.csv", "validation.csv"
-RESULTS = (MODEL, "*.csv", "*.html", "metrics.json", "figures/*", "tables/*")
+RESULTS = (MODEL, "*.csv", "*.html", "metrics.json", "context.json", "figures/*", "tables/*")
 PACKAGES = ("torch", "pytorch-lightning", "monai", "timm", "numpy", "scikit-learn")
 
 

@@ -1,9 +1,12 @@
 import numpy as np
+import pandas as pd
 import pytest
-from sklearn.metrics import roc_auc_score
+from sklearn.metrics import recall_score, roc_auc_score
 
+import slicewise
 from cli import main
 from slicewise.cohorts.tables import read_table
+from slicewise.errors import InputError
 from slicewise.evaluation.writing import write_results
 from tests.evaluation.examples import predictions, results
 
@@ -90,3 +93,85 @@ def test_a_runs_own_files_are_not_overwritten(run, tmp_path, capsys):
 def test_patients_are_counted_only_where_they_have_ids(run, known, capsys):
     assert main(["compare", run("one", patients_known=known), run("two", patients_known=known)]) == 0
     assert ("patients" in capsys.readouterr().out) == known
+
+
+FRAME = predictions(patients=45, folds=3)
+OTHER = predictions(patients=45, seed=1, skill=1)
+
+
+@pytest.fixture
+def against(run, tmp_path):
+    def compare(table, frame=FRAME, **flags):
+        pd.DataFrame(table).to_csv(tmp_path / "table.csv", index=False)
+        folder = run("run", frame, labels={"tumour": {"glioma": 30}} if frame is FRAME else {})
+        return slicewise.compare(folder, tmp_path / "table.csv", **flags)
+
+    return compare
+
+
+@pytest.mark.parametrize("classes", [("normal", "tumour"), ("a", "b", "c")])
+def test_a_table_of_probabilities_gives_what_a_run_with_them_would(run, against, classes):
+    ours, theirs = predictions(classes, repeats=4), predictions(classes, seed=1)
+    table = theirs.drop(columns=["patient", "fold", "label", "predicted"])[::-1]
+    found = against(table, ours)
+    expected = slicewise.compare(run("run", ours), run("other", theirs[theirs.case.isin(ours.case)])).differences[
+        "other"
+    ]
+    for metric in found.metrics:
+        assert found.differences["table.csv"][metric] == pytest.approx(expected[metric], abs=1e-5)
+    assert f"Passed over: {40 - ours.case.nunique()} rows" in found.notes[0]
+
+
+def test_readings_are_joined_whatever_the_spelling_and_have_no_auc(against, tmp_path):
+    ids = [f"C:\\scans\\SCAN_x{row}.nii.gz" for row in range(45)]
+    table = pd.DataFrame({"Case ID": ids, "Dr A": OTHER.predicted.map({"normal": " Normal", "tumour": "GLIOMA"})})
+    found = against(pd.concat([table[::-1], table[:3]]), out=tmp_path / "page.html").differences["table.csv"]
+    ours, theirs = (recall_score(each.label, each.predicted, pos_label="tumour") for each in (FRAME, OTHER))
+    assert found["sensitivity"]["value"] == pytest.approx(theirs - ours) and found["auc"]["value"] is None
+    assert found["sensitivity"]["low"] < theirs - ours < found["sensitivity"]["high"]
+    assert "scan-x" not in (tmp_path / "page.html").read_text(encoding="utf-8")
+
+
+def test_several_readers_ratings_are_cut_at_the_threshold(against):
+    ratings = (OTHER.p_tumour * 5).astype(int) + 1
+    found = against({"patient": OTHER.patient, "a": ratings, "b": 6 - ratings}, column=["A", "b"], threshold=4)
+    actual = OTHER.label == "tumour"
+    gap = found.differences["table.csv: a"]
+    assert gap["auc"]["value"] == pytest.approx(roc_auc_score(actual, ratings) - roc_auc_score(actual, FRAME.p_tumour))
+    assert gap["accuracy"]["value"] == pytest.approx(
+        np.mean((ratings >= 4) == actual) - np.mean(FRAME.label == FRAME.predicted)
+    )
+    assert found.differences["table.csv: b"]["auc"]["value"] < -0.5
+
+
+def test_cases_with_no_answer_are_left_out_of_both_only_on_request(against):
+    table = {"case": OTHER.case[1:], "reading": ["", "unsure", *OTHER.predicted[3:]]}
+    with pytest.raises(InputError, match=r"scan-x0000, scan-x0001, scan-x0002\. .*--common"):
+        against(table, classes={"exclude": ["unsure"]})
+    found = against(table, classes={"exclude": ["unsure"]}, common=True)
+    ours, theirs = (np.mean((each.label == each.predicted)[3:]) for each in (FRAME, OTHER))
+    assert found.differences["table.csv"]["accuracy"]["value"] == pytest.approx(theirs - ours)
+    assert "Left out: 3 cases" in found.notes[0]
+
+
+@pytest.mark.parametrize(
+    ("table", "message"),
+    [
+        ({"case": ["scan-x0001"] * 2, "predicted": ["normal", "tumour"]}, "lines 2, 3: case scan-x0001 has different"),
+        ({"case": OTHER.case, "predicted": "stroke"}, r"holds stroke \(45\).*--classes"),
+        ({"case": OTHER.case, "code": [1, 2, 2] * 15}, r"holds 2 \(30\), 1 \(15\)"),
+        ({"case": OTHER.case, "score": OTHER.p_tumour * 100}, "no probability.*--threshold"),
+        ({"case": OTHER.case, "p_tumour": "high"}, "line 2: `p_tumour` is not a number"),
+        ({"case": OTHER.case, "label": OTHER.label, "site": "a"}, "--column"),
+        ({"scan": OTHER.case, "predicted": OTHER.predicted}, "--case_column"),
+        ({"case": range(45), "predicted": OTHER.predicted}, "none of the test cases"),
+    ],
+)
+def test_an_unclear_table_is_refused(against, table, message):
+    with pytest.raises(InputError, match=message):
+        against(table)
+
+
+def test_a_patient_with_several_cases_is_no_case(against):
+    with pytest.raises(InputError, match="could be any of the cases"):
+        against({"patient": OTHER.patient, "predicted": OTHER.predicted}, predictions(cases_each=2))

@@ -99,6 +99,7 @@ def test_only_the_private_copy_holds_scans_ids_and_paths(run):
 def test_figures_and_tables_are_saved_for_papers(run):
     folder, _ = run
     plots = {"roc", "calibration", "confusion", "learning_curves", "reconstructions", "tsne", "importances"}
+    plots |= {"decision_curve", "flow"}
     assert {path.name for path in (folder / "figures").iterdir()} == {f"{a}.{b}" for a in plots for b in ("svg", "pdf")}
     assert list(read_table(folder / "tables/classes.csv")["class (synthetic)"]) == AWKWARD
     assert "\n'=1+1," in (folder / "tables/classes.csv").read_text(encoding="utf-8")
@@ -123,7 +124,7 @@ summary.summary_lines(writing.write_results(results(predictions()), pathlib.Path
 assert not {{"matplotlib", "sklearn", "torch", "jinja2"}} & set(sys.modules)
 """
     subprocess.run([sys.executable, "-c", script], check=True, cwd=Path(__file__).parents[2])
-    assert {path.name for path in tmp_path.iterdir()} == {"predictions.csv", "metrics.json"}
+    assert {path.name for path in tmp_path.iterdir()} == {"predictions.csv", "metrics.json", "context.json"}
 
 
 def test_the_worst_mistakes_come_first():
