@@ -27,6 +27,7 @@ def index(
     out: Path,
     labels: Path | None = None,
     label_column: str | None = None,
+    columns: list[str] | str | None = None,
     patient_column: str | None = None,
     accession_column: str | None = None,
     date_column: str | None = None,
@@ -42,6 +43,7 @@ def index(
         out: The manifest (CSV, TSV or xlsx). Tables of all series and of all problems go beside it.
         labels: A sheet of diagnoses (CSV, TSV or xlsx). With it, the manifest holds only studies that have a label.
         label_column: The sheet's column of labels, if not `label` or `diagnosis`.
+        columns: Other columns of the sheet to copy to the manifest, as in '[age, sex]'.
         patient_column: Join on this column of patient IDs.
         accession_column: Join on this column of accession numbers.
         date_column: Join on this column of study dates too.
@@ -54,14 +56,15 @@ def index(
     if within_days < 0:
         raise InputError(f"--within_days {within_days} is negative. Give 0 or more days.")
     named = {"patient": patient_column, "accession": accession_column, "date": date_column, "label": label_column}
-    if not labels and any(named.values()):
+    if not labels and (columns or any(named.values())):
         raise InputError("Columns are named, but no sheet. Give it with --labels.")
     series_table, problem_table = (out.with_stem(f"{out.stem}-{name}") for name in ("series", "problems"))
     outputs.refuse_if_edited([out, series_table, problem_table])
     rules_file = rules or out.with_name(RULES_NAME)
     defaults = not rules and editions.is_replaceable(rules_file)
     chosen_rules = load_rules(DEFAULT_RULES if defaults else rules_file)
-    sheet = read_sheet(labels, named, date_format) if labels else None
+    carried = columns.split(",") if isinstance(columns, str) else columns or ()
+    sheet = read_sheet(labels, named, date_format, carried) if labels else None
     if (within_days or date_format) and not (sheet and "date" in sheet.columns):
         raise InputError("--within_days and --date_format need a column of dates. Name it with --date_column.")
 
@@ -74,6 +77,8 @@ def index(
     labelled: dict[Examination, Row] = {}
     if sheet:
         say("Columns: " + ", ".join(f"{role} is `{name}`" for role, name in sheet.columns.items()) + ".")
+        if sheet.unused:
+            say(f"Not copied to the manifest, unless --columns names them: {abridged(sheet.unused, 20)}.")
         if sheet.footer:
             say(f"Totals or notes below the table, and no diagnoses: line {abridged(sheet.footer)}.")
         examinations = [study.examination for study in studies]

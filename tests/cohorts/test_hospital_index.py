@@ -45,6 +45,19 @@ def table(path):
     return list(read_rows(path).rows.values())
 
 
+def test_only_the_columns_that_are_named_are_carried(tmp_path, index, capsys):
+    w.save_dicom(tmp_path / "export", series("007", 2, "AX T1"))
+    (sheet := tmp_path / "sheet.csv").write_text("Name;MRN;Diagnosis;Age at scan;Sex;Mask\nDoe;007;glioma;54,5;F;no\n")
+    for flag in ("[Age at scan, sex]", "Age at scan, sex"):
+        assert index("--labels", sheet, "--columns", flag) == 0
+        (case,) = open_cohort(tmp_path / "manifest.csv").cases
+        assert (case.columns["age at scan"], case.columns["sex"]) == ("54,5", "F") and "name" not in case.columns
+        assert "unless --columns names them: name, mask." in capsys.readouterr().out
+    for name, cause in (("weight", "does not have"), ("mask", "has a meaning in a manifest")):
+        assert index("--labels", sheet, "--columns", name) == 1
+        assert cause in capsys.readouterr().err
+
+
 @pytest.mark.parametrize("out", ["manifest.csv", "elsewhere/m.xlsx", "export/mixed/m.tsv"])
 def test_an_export_and_a_sheet_become_a_cohort(tmp_path, index, out):
     export = tmp_path / "export"

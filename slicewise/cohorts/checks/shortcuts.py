@@ -1,4 +1,4 @@
-"""Labels that can be told from how a scan was made, without looking at the brain."""
+"""Labels that can be told from how a scan was made, or from another column, without looking at the brain."""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
@@ -8,8 +8,10 @@ import numpy as np
 from slicewise.cohorts.checks.findings import Finding
 from slicewise.cohorts.checks.profiles import Profile
 from slicewise.cohorts.cohort import Case
+from slicewise.cohorts.covariates import is_missing, number
 from slicewise.cohorts.names import folded, sizes, tally
 
+# These say how a scan was made. Any other column is taken to say something of the patient.
 COLUMNS = (
     *("site", "centre", "center", "institution", "hospital", "source", "dataset"),
     *("scanner", "manufacturer", "vendor", "field_strength"),
@@ -18,8 +20,11 @@ COLUMNS = (
 LEAST_ACCURACY = 0.7
 SIGNIFICANCE = 0.01
 SHUFFLES = 499
+MOST_TALLIED = 8
 # Measurements are also tried in this many ranges, since no two scans need share a value.
 RANGES = (2, 4)
+LOOKING_AWAY = "A model can score well here without looking at the disease."
+AS_COVARIATE = "If it is known before the label is, --data.covariates shows what the images add to it."
 
 
 def shortcut_findings(
@@ -38,23 +43,24 @@ def shortcut_findings(
             codings += [_in_ranges(measure, count) for count in RANGES]
         accuracies = _accuracies(codings, labels, len(classes))
         if accuracies.max() >= LEAST_ACCURACY and _beats_chance(codings, labels, len(classes), accuracies.max()):
-            what = "the classes apart" if len(classes) == 2 else f"{classes[accuracies.argmax()]} from the rest"
-            summary = (
-                f"Shortcut: {trait} alone tells {what} with a balanced accuracy of {accuracies.max():.0%} "
-                "(chance is 50%). A model can score well here without looking at the disease."
-            )
-            lines = (f"{name}: {tally(values[labels == index].tolist())}" for index, name in enumerate(classes))
-            yield Finding("warning", "shortcut", summary, detail="\n".join(lines))
+            what = "the classes apart" if len(classes) == 2 else f"class {classes[accuracies.argmax()]} from the rest"
+            tells = f"alone tells {what} with a balanced accuracy of {accuracies.max():.0%} (chance is 50%)."
+            kind, summary = "shortcut", f"Shortcut: {trait} {tells} {LOOKING_AWAY}"
+            if trait.startswith("`"):
+                kind, summary = "predictive column", f"The column {trait} {tells} {AS_COVARIATE}"
+            lines = (f"{name}: {_described(values[labels == index].tolist())}" for index, name in enumerate(classes))
+            yield Finding("warning", kind, summary, detail="\n".join(lines))
 
 
 def _traits(
     cases: Sequence[Case], profiles: Mapping[str, Mapping[str, Profile]]
 ) -> Iterator[tuple[str, np.ndarray, list[np.ndarray]]]:
     """Each trait's name, its value in each case as text, and the numbers behind that."""
-    columns = [{name.replace(" ", "_"): value for name, value in case.columns.items()} for case in cases]
-    for name in COLUMNS:
-        if any(name in row for row in columns):
-            yield name.replace("_", " "), np.array([folded(row.get(name, "")) or "unknown" for row in columns]), []
+    for name in sorted({name for case in cases for name in case.columns}):
+        cells, of_scan = [case.columns.get(name, "") for case in cases], name.replace(" ", "_") in COLUMNS
+        values = np.array(["unknown" if is_missing(cell) else folded(cell) for cell in cells])
+        measures = [] if of_scan else _measures(cells)
+        yield name.replace("_", " ") if of_scan else f"`{name}`", values, measures
     yield "which modalities are missing", np.array(["+".join(sorted(case.images)) for case in cases]), []
 
     # Sizes are those of the commonest modality, or they would only repeat which modalities a case has.
@@ -79,7 +85,20 @@ def _as_text(rows: np.ndarray) -> np.ndarray:
 
 
 def _in_ranges(measure: np.ndarray, count: int) -> np.ndarray:
-    return np.searchsorted(np.quantile(measure, np.arange(1, count) / count), measure)
+    ranges = np.searchsorted(np.nanquantile(measure, np.arange(1, count) / count), measure)
+    return np.where(np.isnan(measure), count, ranges)
+
+
+def _measures(cells: Sequence[str]) -> list[np.ndarray]:
+    """A column's numbers, if it has any, with NaN in place of its other cells."""
+    values = np.array([number(cell) for cell in cells], float)
+    return [] if np.isnan(values).all() else [values]
+
+
+def _described(cells: Sequence[str]) -> str:
+    if len(set(cells)) <= MOST_TALLIED or not (values := _measures(cells)):
+        return tally(cells, MOST_TALLIED)
+    return f"median {np.nanmedian(values):g}, from {np.nanmin(values):g} to {np.nanmax(values):g}"
 
 
 def _accuracies(codings: Sequence[np.ndarray], labels: np.ndarray, classes: int) -> np.ndarray:

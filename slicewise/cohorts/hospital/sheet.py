@@ -1,12 +1,14 @@
 """The sheet of diagnoses, reduced to the columns that the join needs."""
 
+import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import date
 from itertools import takewhile
 from pathlib import Path
 
 from slicewise.cohorts.hospital.dates import read_dates
-from slicewise.cohorts.names import abridged, folded
+from slicewise.cohorts.names import abridged, column_key, folded
 from slicewise.cohorts.tables import is_footer, read_rows
 from slicewise.errors import InputError
 
@@ -17,8 +19,10 @@ USUAL_NAMES = {
     "date": ("study date", "study_date", "studydate"),
     "label": ("label", "diagnosis"),
 }
-# Only these reach the manifest, because the other columns may hold names and notes.
+# Unless the user names more, only these reach the manifest, because the other columns may hold names and notes.
 CARRIED = ("site", "split", "fold")
+# The manifest's own columns, which the sheet's must not replace.
+RESERVED = re.compile(r"case|patient|label|image([ _-].*)?|mask|mask_scheme|synthetic|study_date|accession")
 
 
 @dataclass(frozen=True)
@@ -28,7 +32,7 @@ class Row:
     Args:
         keys: Its cells in the join columns, by role: patient, accession or date.
         day: Its date, if it has a readable one.
-        values: Its `label`, and whichever of `CARRIED` the sheet has.
+        values: Its `label`, whichever of `CARRIED` the sheet has, and the columns that the user asked for.
     """
 
     line: int
@@ -39,18 +43,19 @@ class Row:
 
 @dataclass(frozen=True)
 class Sheet:
-    """The rows, the name of the column that plays each role, and the lines of totals and notes below the rows."""
+    """The rows, the column that plays each role, the lines of totals and notes, and the columns that are not used."""
 
     columns: dict[str, str]
     rows: list[Row]
     footer: list[int]
+    unused: list[str]
 
 
-def read_sheet(path: Path, named: dict[str, str | None], date_format: str | None = None) -> Sheet:
-    """Read a sheet, given the columns that the user named for any of the roles in `USUAL_NAMES`."""
-    wanted: dict[str, tuple[str, ...]] = {
-        role: (" ".join(name.lower().split()),) for role, name in named.items() if name
-    }
+def read_sheet(
+    path: Path, named: dict[str, str | None], date_format: str | None = None, carried: Sequence[str] = ()
+) -> Sheet:
+    """Read a sheet, given the columns that the user named for the roles in `USUAL_NAMES`, and those to carry."""
+    wanted: dict[str, tuple[str, ...]] = {role: (column_key(name),) for role, name in named.items() if name}
     if wanted.keys() <= {"label"}:
         wanted = USUAL_NAMES | wanted
     wanted.setdefault("label", USUAL_NAMES["label"])
@@ -67,6 +72,13 @@ def read_sheet(path: Path, named: dict[str, str | None], date_format: str | None
             raise InputError(f"{path} has no column `{names[0]}`. Name the right one with --{role}_column. {present}")
     if not columns.keys() & {"patient", "accession"}:
         raise InputError(f"Name the column of {path} to join on with --patient_column or --accession_column. {present}")
+    carried = [column_key(name) for name in carried]
+    for name in carried:
+        if name not in table.columns:
+            raise InputError(f"--columns names `{name}`, which {path} does not have. {present}")
+        if RESERVED.fullmatch(name):
+            raise InputError(f"--columns names `{name}`, which has a meaning in a manifest. Rename it in the sheet.")
+    carried += [name for name in CARRIED if name in table.columns]
     footer = sorted(takewhile(lambda line: is_footer(table.rows[line], columns["label"]), reversed(table.rows)))
     body = dict(list(table.rows.items())[: len(table.rows) - len(footer)])
     if not body:
@@ -79,11 +91,11 @@ def read_sheet(path: Path, named: dict[str, str | None], date_format: str | None
             line,
             keys={role: row[name] for role, name in columns.items() if role != "label"},
             day=days.get(line),
-            values={"label": row[columns["label"]], **{name: row[name] for name in CARRIED if name in row}},
+            values={"label": row[columns["label"]], **{name: row[name] for name in carried}},
         )
         for line, row in body.items()
     ]
-    return Sheet(columns, rows, footer)
+    return Sheet(columns, rows, footer, [name for name in table.columns if name not in (*columns.values(), *carried)])
 
 
 def differences(rows: list[Row]) -> list[str]:

@@ -46,7 +46,7 @@ def test_the_figure_is_the_balanced_accuracy():
 
 def test_one_class_from_another_source_is_named():
     (summary,) = summaries("abcd" * 10, lambda n, label: {"site": "web" if label == "c" else "ours"})
-    assert "tells c from the rest" in summary
+    assert "tells class c from the rest" in summary
 
 
 def test_a_trait_that_only_names_the_patient_is_no_shortcut():
@@ -61,3 +61,18 @@ def test_unrelated_traits_rarely_raise_an_alarm():
 
     # Three traits at 1% each make about 1 in 40 cohorts.
     assert sum(bool(summaries("ab" * rng.integers(4, 30), traits)) for _ in range(40)) <= 3
+
+
+@pytest.mark.parametrize(
+    "cell",
+    [
+        lambda n, label: f"{40 + n + 30 * (label == 'a')},5" if n else ">89",
+        lambda n, label: "mutant" if label == "a" else "wild type",
+        lambda n, label: str(n) if label == "a" else "",
+    ],
+)
+def test_any_column_that_predicts_the_label_is_named(cell):
+    (summary,) = summaries(
+        "ab" * 12, lambda n, label: {"my column": cell(n, label), "sex": "FFMM"[n % 4], "id": f"x{n}"}
+    )
+    assert summary.startswith("The column `my column` alone tells the classes apart") and "--data.covariates" in summary
