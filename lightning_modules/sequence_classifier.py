@@ -29,14 +29,13 @@ from slicewise.lightning_modules.autoencoder import Autoencoder
 from slicewise.lightning_modules.base import Diverged, NetworkModule
 from slicewise.lightning_modules.classifier import CohortClassifier, FoldResult
 from slicewise.lightning_modules.outlining import learn_outlines
+from slicewise.lightning_modules.shared_encoder import AUXILIARY_SHARE, SharedEncoder
 from slicewise.networks import CustomEncoder, CustomHead
 from slicewise.networks.cells import patch_means
 from slicewise.networks.classifier import AUTOENCODER, Architecture, Classifier, Encoder
 from slicewise.networks.heads import HEADS, HeadName
 from slicewise.networks.heads.patches import scored_classes, top_mean, with_negative
 
-# The share of a scan's slices that the auxiliary loss takes to show its class.
-AUXILIARY_SHARE = 0.15
 # Features are standardised by about this many training cases, and at most this many rows of each batch.
 STANDARDISING_CASES, STANDARDISING_ROWS = 96, 4096
 
@@ -52,6 +51,8 @@ class SequenceClassifier(CohortClassifier, NetworkModule):
         depths: After which of a timm network's blocks its features are read, counting from 1. Without it, the last.
         finetune: Train the encoder with the head. If not, its features are computed once.
         finetune_blocks: Train only this many of a timm network's last blocks.
+        finetune_epochs: Before the autoencoder's encoder is frozen, fine-tune it on the training cases for this many
+            epochs. A sweep's trials share it. There are then no inner folds: the encoder knows their labels.
         head: What turns the features into a class: one of ours, or your own.
         mirror: Learn from each scan's mirror image too, and average the answers for the two.
         second_look: Crop this many slices around the first head's evidence, for a second head to classify.
@@ -75,6 +76,7 @@ class SequenceClassifier(CohortClassifier, NetworkModule):
     depths: list[int] | None = None
     finetune: bool = False
     finetune_blocks: int | None = None
+    finetune_epochs: int = 0
     head: HeadName | CustomHead = "densenet"
     mirror: bool = False
     second_look: int = 0
@@ -90,6 +92,11 @@ class SequenceClassifier(CohortClassifier, NetworkModule):
     sensitivity: float | None = None
 
     def __post_init__(self) -> None:
+        require(self, "model", "finetune_epochs", low=0)
+        if self.finetune or self.encoder != AUTOENCODER:
+            self.finetune_epochs = 0
+        elif self.finetune_epochs:
+            self.inner_folds = 1
         super().__post_init__()
         require_choices(self, "model")
         require(self, "model", "finetune_blocks", "inner_folds", "patience", "depths", low=1)
@@ -113,6 +120,8 @@ class SequenceClassifier(CohortClassifier, NetworkModule):
             raise InputError("--model.weights is for a timm network. An autoencoder's file is --autoencoder.weights.")
         self.autoencoder = (self.autoencoder or Autoencoder()) if self.encoder == AUTOENCODER else None
         self.stage_name = "encoder and head" if self.finetune else "head"
+        # A fitted SharedEncoder's contents. A run gives its own, which its trials share.
+        self.shared_encoder: dict[str, Any] = {}
         # Fits the second look. A run gives its own, which can resume.
         self.fit_stage: Callable[[NetworkModule, CohortDataModule], object] | None = None
 
@@ -199,7 +208,7 @@ class SequenceClassifier(CohortClassifier, NetworkModule):
         if not logits.isfinite().all():
             raise Diverged(f"The {self.stage_name} diverged. Lower its learning rate.")
         state = self._state() | {"readout": weights_of(self.readout, copy=True), "second": None}
-        curves = (autoencoder.curve if autoencoder else []) + self.curve
+        curves = (autoencoder.curve if autoencoder else []) + self.shared_encoder.get("curve", []) + self.curve
         if network.architecture.second_look:
             from slicewise.lightning_modules.second_look import SecondLook
 
@@ -246,6 +255,9 @@ class SequenceClassifier(CohortClassifier, NetworkModule):
         shape, autoencoder = self.data.cohort.preprocessing, self.autoencoder
         if autoencoder and not autoencoder.trained:
             autoencoder = self.autoencoder = replace(autoencoder).fit_like(self.trainer, self.data, autoencoder.epochs)
+        if autoencoder and self.finetune_epochs and not self.shared_encoder:
+            stage, data = SharedEncoder.of(autoencoder, self.data, self.finetune_epochs)
+            self.shared_encoder = stage.fit_like(self.trainer, data, stage.epochs).contents()
         (encoder_name, encoder_args), (head_name, head_args) = (
             (part, {}) if isinstance(part, str) else (part.class_name(), part.stored_args())
             for part in (self.encoder, self.head)
@@ -257,7 +269,9 @@ class SequenceClassifier(CohortClassifier, NetworkModule):
             max_slices=shape.max_slices, dropout=self.dropout, second_look=self.second_look, mirror=self.mirror,
             mirror_axis=0 if shape.plane == "sagittal" else 3,
         )  # fmt: skip
-        stored = weights_of(autoencoder.network.encoder) if autoencoder else None
+        stored = self.shared_encoder.get("encoder") or (
+            weights_of(autoencoder.network.encoder) if autoencoder else None
+        )
         encoder = built.encoder_with(stored) if stored else self.pretrained_encoder(built)
         if built.custom_encoder:
             # Each process has made its own, perhaps with other random weights.

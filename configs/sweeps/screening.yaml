@@ -1,4 +1,4 @@
-# Zhou et al.'s 100-point grid for screening, on the frozen autoencoder's features.
+# Zhou et al.'s 100-point grid for screening, on the codes of one fine-tuned encoder. paper/ has their own protocol.
 # Run it with `slicewise sweep sweeps/screening.yaml --data.root COHORT`, or with `wandb sweep` and `wandb agent`.
 name: screening
 program: slicewise
@@ -21,14 +21,11 @@ command:
   - --config=configs/screening.yaml
   # The agent fills this in on its own machine, so that the path is not uploaded with the file.
   - --data.root=${envvar:SLICEWISE_COHORT}
-  # Frozen, the autoencoder has to learn for longer than one that is fine-tuned afterwards.
-  - --autoencoder.epochs=30
+  # The encoder learns the training cases' labels once. Each trial trains only a head, on its cached codes.
+  - --model.finetune=false
+  - --model.finetune_epochs=30
   - --data.batch_size=32
   - --data.copies=4
-  - --model.finetune=false
-  - --model.mirror=false
-  - --model.settling=0
-  - --model.inner_folds=3
-  - --trainer.max_epochs=15
+  - --trainer.max_epochs=12
   - --trainer.check_val_every_n_epoch=3
   - ${args}

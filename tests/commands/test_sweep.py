@@ -14,6 +14,7 @@ from slicewise.cohorts.demo import write_demo_cohort
 from slicewise.commands.arguments import take_flag
 from slicewise.commands.parsing import parse_recipe
 from slicewise.commands.sweep_files import with_sweep
+from slicewise.inference.features import weights_digest
 from slicewise.training.fitting import Fitter
 from slicewise.training.recipe import find_recipe
 from slicewise.training.sweeps.space import points
@@ -59,24 +60,71 @@ def learned(monkeypatch):
 
     calls, learn = Calls(), Fitter.classifier
 
-    def spy(self, autoencoder):
+    def spy(self, stages):
         if calls.stop == len(calls):
             calls.stop = None
             raise KeyboardInterrupt
         calls.append((self.data.split, self.recipe.module.learning_rate))
-        return learn(self, autoencoder)
+        return learn(self, stages)
 
     monkeypatch.setattr(Fitter, "classifier", spy)
     return calls
 
 
+@pytest.mark.parametrize("folder", ["sweeps", "sweeps/paper"])
 @pytest.mark.parametrize(("name", "head"), [("screening", "densenet"), ("typing", "lstm")])
-def test_the_shipped_files_hold_the_papers_grid(name, head):
-    recipe = parsed(f"sweeps/{name}.yaml")
+def test_the_shipped_files_hold_the_papers_grid(folder, name, head):
+    recipe = parsed(f"{folder}/{name}.yaml")
+    assert bool(recipe.module.finetune_epochs) == (folder == "sweeps")
     paper = product([1e-1, 1e-2, 1e-3, 1e-4, 1e-5], [0, 0.05, 0.1, 0.15, 0.2], [1e-2, 1e-3, 1e-4, 1e-5])
     names = ("model.learning_rate", "model.dropout", "model.weight_decay")
     assert points(recipe.config.sweep, 0) == [dict(zip(names, values, strict=True)) for values in paper]
     assert (recipe.module.head, recipe.module.finetune, recipe.data.root) == (head, False, None)
+
+
+@pytest.mark.parametrize("name", ["screening", "typing", "grading"])
+def test_a_pretrained_recipes_sweep_tries_the_recipe_itself_among_others(name):
+    recipe = parse_recipe("fit", [find_recipe(f"pretrained/{name}.yaml")], [])
+    trials = planned(f"sweeps/pretrained/{name}.yaml")
+    assert len(trials) == 12 and set(trials[0].point) == {"model.learning_rate", "model.dropout", "model.weight_decay"}
+    assert [trial.recipe.as_yaml() for trial in trials].count(recipe.as_yaml()) == 1
+
+
+def test_the_papers_grid_takes_a_pretrained_recipe():
+    module = parsed("sweeps/screening.yaml", "--config", "pretrained/screening.yaml").module
+    assert module.finetune_epochs == 0 and module.inner_folds > 1
+
+
+def test_trials_share_an_encoder_that_learned_only_the_training_labels(run, phantoms, tmp_path, capsys):
+    parts = table(run / "splits.csv").set_index("case").split
+    file = sweep_file(tmp_path, {"model.learning_rate": {"values": [1e-3, 1e-2]}})
+
+    def encoder_after_swapping(part):
+        def relabelled(frame):
+            frame["split"] = frame.case.map(parts)
+            frame.loc[frame.split == part, "label"] = np.where(frame.label == "normal", "glioma", "normal")[
+                frame.split == part
+            ]
+            return frame
+
+        # With a cache of its own, each run has to train the encoder.
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setenv("SLICEWISE_CACHE", str(tmp_path / f"cache-{part}"))
+            manifest = edited(phantoms, tmp_path / f"{part}.csv", relabelled)
+            assert sweep(file, manifest, tmp_path / part, "--model.finetune_epochs=1") == 0
+        assert capsys.readouterr().out.count("Trained the encoder") == 1
+        return weights_digest(slicewise.load(tmp_path / part).scorer.folds[0].classifier.encoder.state_dict())
+
+    assert encoder_after_swapping("none") == encoder_after_swapping("val") != encoder_after_swapping("train")
+    # QUICK asks for inner folds, whose cases the encoder has learned.
+    assert set(table(tmp_path / "none/validation.csv").case) == set(parts.index[parts == "val"])
+    assert call("fit", "--config", tmp_path / "none/best.yaml", "--out", tmp_path / "fit") == 0
+    assert (tmp_path / "fit/predictions.csv").read_text() == (tmp_path / "none/predictions.csv").read_text()
+
+
+def test_a_shared_encoder_needs_validation_cases(phantoms, tmp_path, capsys):
+    assert sweep(sweep_file(tmp_path), phantoms, tmp_path / "run", "--model.finetune_epochs=1", "--data.val=0") == 1
+    assert "Set --data.val above 0" in capsys.readouterr().err
 
 
 def test_trials_are_ranked_on_held_out_cases_and_a_diverged_one_comes_last(run):
