@@ -6,7 +6,7 @@ demo: .venv/installed
 	$(BIN)/python cli.py fit --config screening.yaml
 
 test: .venv/installed
-	OMP_NUM_THREADS=1 $(BIN)/python -m pytest -q -n 2 --dist loadfile
+	OMP_NUM_THREADS=1 $(BIN)/python -m pytest -q -ra -n 2 --dist loadfile
 
 lint: .venv/installed
 	$(BIN)/ruff check .

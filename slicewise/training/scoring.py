@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -10,25 +11,33 @@ import pandas as pd
 
 from slicewise.cohorts.cohort import Case
 from slicewise.cohorts.names import counted, folded
+from slicewise.cohorts.review import FLATTERED, review_summary
 from slicewise.console import say, track
 from slicewise.datamodules.prepared import PreparedCohort, shard
 from slicewise.errors import InputError
 from slicewise.evaluation.localisation import Localisation, distance_to
 from slicewise.evaluation.overlap import overlap
 from slicewise.evaluation.results import Results
+from slicewise.evaluation.review import PAGE, write_pictures, write_review
 from slicewise.evaluation.summary import summary_lines
 from slicewise.evaluation.writing import write_results
 from slicewise.imaging.masks import read_mask, tumour_only
 from slicewise.imaging.readers import read_scan
 from slicewise.imaging.scan import Scan
+from slicewise.imaging.slicing import Slices, as_scan
 from slicewise.inference.evidence import slice_tiles
-from slicewise.inference.model import Model
+from slicewise.inference.familiarity import Familiarity, describe
+from slicewise.inference.model import Model, Prediction
+from slicewise.inference.network_scorer import NetworkScorer
 from slicewise.inference.scorer import Scorer
 from slicewise.parallel import in_parallel
 from slicewise.training.ranks import Ranks
 from slicewise.training.recipe import Recipe
 from slicewise.training.run_folder import Run
 from slicewise.training.tracking import Tracker
+
+# Each fold's model and test cases, by its name.
+Folds = Mapping[str, tuple[Model, Sequence[Case]]]
 
 
 def encode_ahead(cohort: PreparedCohort, folds: Sequence[tuple[Scorer, Sequence[Case]]], ranks: Ranks) -> None:
@@ -41,11 +50,17 @@ def encode_ahead(cohort: PreparedCohort, folds: Sequence[tuple[Scorer, Sequence[
 def score(
     recipe: Recipe,
     cohort: PreparedCohort,
-    folds: Mapping[str, tuple[Model, Sequence[Case]]],
+    folds: Folds,
     warn: bool = False,
+    review: Path | None = None,
     **fields: Any,
 ) -> Results:
-    """The results of each fold's model on its cases, with those other `fields`. `warn` counts the unfamiliar scans."""
+    """The results of each fold's model on its cases, with those other `fields`.
+
+    `warn` counts the unfamiliar scans. `review` is the folder that gets a review page, if the recipe wants a report.
+    """
+    folds = _with_own_familiarity(folds, cohort) if warn and len(folds) > 1 else folds
+    review = review if recipe.config.report else None
     rows, distances, outlines, embedded, unfamiliar, unfit = [], [], [], [], {}, set()
     work = [(name, model, case) for name, (model, cases) in folds.items() for case in cases]
     has_evidence = any(model.scorer.has_evidence for model, _ in folds.values())
@@ -53,24 +68,35 @@ def score(
     profiles = (cohort.audit.profiles[case.id] for *_, case in work)
     placed = all(profile.has_geometry for each in profiles for profile in each.values())
     unit = "mm" if placed else "pixels"
+    # The review page shows a case's first test.
+    shown = {case.id: name for name, _, case in reversed(work) if review}
 
     def read(item: tuple[str, Model, Case]) -> tuple[Scan | None, Scan | None]:
         """Only a case that is known to be normal, or has a mask, can have its outline scored."""
-        _, model, case = item
-        return _scan_and_tumour(case) if masked and (case.mask or case.label in model.normal) else (None, None)
+        name, model, case = item
+        scored = masked and (case.mask or case.label in model.normal)
+        return _scan_and_tumour(case) if scored or (case.mask and shown.get(case.id) == name) else (None, None)
 
     for (scan, tumour), (name, model, case) in zip(
         track(in_parallel(read, work), "Scoring", len(work)), work, strict=True
     ):
-        prediction = model.predict_slices(case, cohort.slices(case), evidence=bool(scan), warn=warn, scan=scan)
+        slices, drawn = cohort.slices(case), shown.get(case.id) == name
+        if drawn and not scan:
+            prediction = _outlined_on_slices(model, case, slices, warn)
+        else:
+            prediction = model.predict_slices(case, slices, evidence=bool(scan), warn=warn, scan=scan)
+        if review and drawn:
+            has_geometry = cohort.audit.profiles[case.id][next(iter(case.images))].has_geometry
+            modalities = cohort.preprocessing.modalities
+            write_pictures(review, case, modalities, slices, has_geometry, prediction.evidence, tumour)
         rows.append(prediction_row(case, name, prediction.predicted, prediction.probabilities))
         if prediction.warning:
             unfamiliar[case.id] = prediction.warning
         if prediction.evidence and tumour and (distance := distance_to(tumour, prediction.evidence.peak)) is not None:
             distances.append(distance)
-        if scan and case.mask and not tumour:
+        if masked and case.mask and not tumour:
             unfit.add(case.id)
-        elif prediction.outline:
+        elif scan and prediction.outline:
             identity = {"case": case.id, "patient": case.patient, "fold": name, "unit": unit}
             outlines.append(identity | overlap(prediction.outline, tumour, placed))
         if name == work[0][0]:
@@ -83,6 +109,9 @@ def score(
         fields["embeddings"] = {**fields.get("embeddings", {}), "The model's embedding": (np.array(points), labels)}
 
     task, by_id = cohort.task, {case.id: case for case in cohort.cases}
+    if task.marks:
+        cohort.notices.insert(0, f"{review_summary(task)} {FLATTERED}")
+        fields["methods"] = f"{fields.get('methods', '')} {review_summary(task)}"
     known = (
         {"case": c.id, "patient": c.patient, "label": c.label or "", "modalities": "+".join(c.images)}
         for c in cohort.cases
@@ -99,7 +128,7 @@ def score(
                 return found.picture(tumour)
         return slice_tiles(slices, [len(slices.pixels) // 2])[0]
 
-    return Results(
+    results = Results(
         classes=task.classes,
         positive=task.positive,
         synthetic=task.cohort.synthetic or any(model.synthetic for model, _ in folds.values()),
@@ -118,6 +147,9 @@ def score(
         outlines=pd.DataFrame(outlines) if outlines else None,
         **fields,
     )
+    if review and work:
+        write_review(results, task.marks, review)
+    return results
 
 
 def report(results: Results, folder: Path, recipe: Recipe, tracker: Tracker, part: str = "test") -> Run:
@@ -128,6 +160,8 @@ def report(results: Results, folder: Path, recipe: Recipe, tracker: Tracker, par
     if results.localisation:
         say(f"Evidence: {results.localisation.summary()}")
     say(f"Report: {folder / 'report.html'}" if recipe.config.report else f"Results: {folder / 'metrics.json'}")
+    if recipe.config.report and (folder / PAGE).is_file():
+        say(f"Review: {folder / PAGE}")
     tracker.results(metrics, part)
     return Run(folder, metrics, results.predictions)
 
@@ -136,6 +170,28 @@ def prediction_row(case: Case, fold: str, predicted: str | None, probabilities: 
     """A row of predictions.csv or validation.csv."""
     known = {"case": case.id, "patient": case.patient, "fold": fold, "label": case.label, "predicted": predicted}
     return {**known, **{f"p_{label}": value for label, value in probabilities.items()}}
+
+
+def _with_own_familiarity(folds: Folds, cohort: PreparedCohort) -> Folds:
+    """The ensemble's has seen every fold's test cases. Each fold gets one that is fitted without its own."""
+    model, cases = next(iter(folds.values()))[0], cohort.cases
+    descriptions, features = np.array([describe(cohort.slices(case)) for case in cases]), None
+    if isinstance(model.scorer, NetworkScorer) and any(model.familiarity.features):
+        scorer = replace(model.scorer, cached=True)
+        features = np.array([scorer.mean_features(cohort.slices(case)) for case in cases])
+    patients, own = np.array([cohort.audit.groups[case.id] for case in cases]), {}
+    for name, (model, tested) in folds.items():
+        kept = ~np.isin([case.id for case in cases], [case.id for case in tested])
+        usual = Familiarity.fit(descriptions[kept], patients[kept], None if features is None else features[kept])
+        own[name] = replace(model, familiarity=usual), tested
+    return own
+
+
+def _outlined_on_slices(model: Model, case: Case, slices: Slices, warn: bool) -> Prediction:
+    """An outline that is only looked at needs no finer grid than the slices, which saves most of its time."""
+    # With room for one more, the slices do not pass for slabs that hide thinner ones.
+    model = replace(model, preprocessing=replace(model.preprocessing, max_slices=len(slices.pixels) + 1))
+    return model.predict_slices(case, slices, evidence=True, warn=warn, scan=as_scan(slices.pixels[:, 0], slices))
 
 
 def _scan_and_tumour(case: Case) -> tuple[Scan, Scan | None]:
