@@ -21,6 +21,7 @@ from slicewise.cohorts.tables import FORMULA
 from slicewise.evaluation.pages import write_page
 from slicewise.evaluation.results import Results
 from slicewise.imaging.cache import cache_key
+from slicewise.imaging.foreground import sample
 from slicewise.imaging.resampling import resample
 from slicewise.imaging.scan import Scan
 from slicewise.imaging.slicing import Slices
@@ -57,10 +58,10 @@ def write_pictures(
     images, heat = {}, evidence.cells if evidence else np.zeros((count, 1, 1))
     for name, channel in zip(modalities, slices.pixels.astype(np.float32).swapaxes(0, 1), strict=True):
         if name in case.images:
-            greys = (channel * (255 / max(np.quantile(channel, 0.9995), 0.5))).clip(0, 255).astype(np.uint8)
+            greys = (channel * (255 / max(np.quantile(sample(channel), 0.9995), 0.5))).clip(0, 255).astype(np.uint8)
             images[name] = [_inline(Image.fromarray(grey), "webp", quality=85, method=2) for grey in greys]
     masks = {"outline": evidence and evidence.outline, "reference": reference}
-    regions = {name: _on_slices(mask, slices) for name, mask in masks.items() if mask}
+    regions = {name: _on_slices(mask, slices) for name, mask in masks.items() if mask and mask.voxels.any()}
     areas = sum(((each > 0.5).sum((1, 2)) for each in regions.values()), np.zeros(count))
     towards, bottom, right = aff2axcodes(slices.affine)
     sides = {"left": OPPOSITE[right], "right": right, "top": OPPOSITE[bottom], "bottom": bottom, "last": towards}

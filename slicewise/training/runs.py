@@ -102,6 +102,8 @@ def train(command: str, recipe: Recipe) -> Run:
             recipe,
             cohort,
             folds,
+            warn=True,
+            review=folder,
             title=f"{' / '.join(model.classes)}: {'cross-validation' if command == 'crossval' else 'test'} results",
             methods=methods(command, cohort, recipe=recipe, module=module, splits=splits, model=model, tuner=tuner),
             curves=pd.DataFrame(curves) if curves else None,

@@ -56,6 +56,7 @@ def evaluate(command: str, recipe: Recipe, external: bool) -> Run:
             cohort,
             folds,
             warn=command == "test" or external,
+            review=folder if command == "test" else None,
             title=f"{' / '.join(model.classes)}: results on {kind}",
             methods=methods("test", cohort, kind=kind, model=model),
             details={"threshold": model.threshold, "thresholds": {k: each.threshold for k, (each, _) in folds.items()}},

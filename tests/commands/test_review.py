@@ -21,12 +21,12 @@ def run(phantoms, tmp_path_factory):
     folder = tmp_path_factory.mktemp("review")
 
     def two_sites(frame):
-        for row in frame.index[-8:]:
+        for row in frame.index[15:]:
             scan = nib.load(frame.image[row])
             voxels, frame.loc[row, "image"] = scan.get_fdata(), str(folder / f"{row}.nii")
             inverted = np.where(voxels > 0.15 * voxels.max(), 1.2 * voxels.max() - voxels, 0)
             nib.Nifti1Image(inverted.astype("f4"), scan.affine).to_filename(frame.image[row])
-        return frame.drop(columns="mask").assign(site=["north"] * 22 + ["south"] * 8)
+        return frame.drop(columns="mask").assign(site=["north"] * 15 + ["south"] * 15)
 
     manifest = edited(phantoms, folder / "manifest.csv", two_sites)
     (folder / "review.csv").write_text("case,mark,note\nphantom-5-001,wrong,\nphantom-5-002,unusable,Mr Doe moved\n")
@@ -41,15 +41,15 @@ def test_every_tested_case_has_its_slices_evidence_and_outline(run):
     for case in cases:
         name, view = json.loads(f"[{(run / case['file']).read_text().removeprefix('loaded(')[:-3]}]")
         assert name == case["case"]
-        assert len(view["images"]["image"]) == len(view["evidence"]) == len(view["outline"]) == 6
-        outlined += [predictions.predicted[name]] * any(view["outline"])
+        assert len(view["images"]["image"]) == len(view["evidence"]) == 6
+        outlined += [predictions.predicted[name]] * any(view.get("outline", ()))
     assert set(outlined) == {"tumour"}
     assert not (run / "outlines.csv").exists()
 
 
 def test_a_fold_is_warned_of_what_its_own_training_cases_lack(run):
     warned = [case["groups"] for case in listed(run)["cases"] if "unfamiliar" in case["warnings"]]
-    assert warned.count(["south"]) == 8
+    assert warned.count(["south"]) == 15
 
 
 def test_a_run_on_reviewed_labels_says_so_and_keeps_the_notes_private(run, phantoms):

@@ -60,12 +60,12 @@ def written(folder, frame, marks=None, drawn=0, has_geometry=True, **fields):
 
 
 def column(page, number):
-    return page.locator(f"#rows td:nth-child({number})").all_text_contents()
+    return page.locator(f"tbody td:nth-child({number})").all_text_contents()
 
 
 def opened(page, name):
     page.get_by_role("cell", name=name, exact=True).click()
-    page.get_by_text("Slice ").wait_for()
+    page.locator("#picture").wait_for()
 
 
 def exported(page, path):
@@ -108,10 +108,10 @@ def test_a_case_loads_when_opened_with_its_overlays_on_the_right_side(page, tmp_
         return np.asarray(Image.open(io.BytesIO(page.locator("#picture").screenshot())).convert("RGB"), int)
 
     def centre(where):
-        assert where.any()
-        return np.argwhere(where).mean(0) / where.shape
+        places = np.argwhere(where)
+        return (places.min(0) + places.max(0)) / 2 / where.shape
 
-    assert page.text_content("#position") == "Slice 10 of 12, upwards"
+    assert page.text_content("#position") == "Slice 10 of 12, counted upwards"
     assert [page.text_content(side) for side in ("#left", "#right", "#top")] == ["R", "L", "A"]
     both = pixels()
     page.keyboard.press("e")
@@ -195,4 +195,4 @@ def test_3000_cases_open_within_two_seconds_of_processor_time(page, tmp_path):
     page.evaluate("new Promise((done) => requestAnimationFrame(() => requestAnimationFrame(done)))")
     spent = {each["name"]: each["value"] for each in session.send("Performance.getMetrics")["metrics"]}
     assert 0 < spent["TaskDuration"] < 2
-    assert page.locator("#rows tr").count() == 3000
+    assert page.locator("tbody tr").count() == 3000

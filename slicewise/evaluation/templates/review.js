@@ -85,8 +85,11 @@ function list() {
   const found = (item) => [item.case, item.patient].some((name) => name.toLowerCase().includes(sought));
   listed = run.cases.filter((item) => found(item) && filters.every((passes) => passes(item)));
   listed.sort((a, b) => sign * (isNumber ? value(a) - value(b) : order(value(a), value(b))));
-  $("rows").replaceChildren();
-  for (const item of listed) $("rows").append(item.row);
+  for (const body of [...$("table").tBodies]) body.remove();
+  for (let start = 0; start < listed.length; start += 100) {
+    const rows = listed.slice(start, start + 100).map((item) => item.row);
+    $("table").append(element("tbody", { style: `--rows: ${rows.length}` }, ...rows));
+  }
   [...$("headings").children].forEach((th, n) => (th.ariaSort = n !== column ? null : sign > 0 ? "ascending" : "descending"));
   $("shown").textContent = `${listed.length} of ${run.cases.length} cases shown.`;
 }
@@ -102,8 +105,8 @@ function openCase(item) {
   [$("start").hidden, $("case").hidden, $("picture").style.visibility] = [true, false, "hidden"];
   const repeats = item.tests > 1 ? ` It was wrong in ${item.errors} of ${item.tests} tests; this is the first.` : "";
   $("name").textContent = item.case;
-  $("answer").textContent = `Patient ${item.patient}. The model says ${item.predicted}, and gives ${item.label} `
-    + `a probability of ${item.probability.toFixed(3)}.${repeats}`;
+  $("answer").textContent = `Patient ${item.patient}. The model says ${item.predicted}. `
+    + `p(${item.label}) = ${item.probability.toFixed(3)}.${repeats}`;
   $("warnings").textContent = Object.values(item.warnings).join("\n");
   for (const id of ["position", "path", "left", "right", "top", "bottom"]) $(id).textContent = "";
   const script = element("script", { src: item.file, onload: () => script.remove() });
@@ -135,7 +138,7 @@ function draw() {
     $(layer).style.display = content ? "" : "none";
     if (content) $(layer).setAttribute(layer === "evidence" ? "href" : "d", content);
   }
-  const way = !view.sides ? ". Left and right are not known" : images.length > 1 ? `, ${DIRECTIONS[view.sides.last]}` : "";
+  const way = !view.sides ? ". Left and right are not known" : images.length > 1 ? `, counted ${DIRECTIONS[view.sides.last]}` : "";
   $("position").textContent = `Slice ${index + 1} of ${images.length}${way}`;
   $("path").textContent = view.files[$("modality").value];
 }
@@ -179,7 +182,10 @@ onstorage = ({ key, newValue }) => {
 
 stored((store) => Object.entries(store).forEach((entry) => restore(...entry)));
 columns.forEach(([name], n) => {
-  const onclick = () => list((sorted = [n, sorted[0] === n ? -sorted[1] : 1]));
+  const onclick = () => {
+    sorted = [n, sorted[0] === n ? -sorted[1] : 1];
+    list();
+  };
   $("headings").append(element("th", { onclick }, element("button", {}, name)));
 });
 run.cases.forEach((item, n) => {
@@ -187,6 +193,11 @@ run.cases.forEach((item, n) => {
   item.row = element("tr", { className: item.errors ? "error" : "", onclick: () => openCase(item) });
   fill(item);
 });
+const widths = columns.map(([name], n) => 3 + Math.min(32, run.cases.reduce(
+  (most, item) => Math.max(most, item.row.cells[n].textContent.length), name === "Mark" ? "unusable".length : name.length,
+)));
+$("table").style.setProperty("--columns", widths.map((width) => `${width}fr`).join(" "));
+$("table").style.minWidth = `${0.9 * widths.reduce((sum, width) => sum + width)}ch`;
 list();
 showMarks();
 openCase(run.cases[location.hash.slice(1) - 1]);
