@@ -39,7 +39,7 @@ function showMarks() {
   const { label, mark, corrected_label, note } = markOf(current);
   for (const button of document.querySelectorAll("[data-mark]")) button.ariaPressed = button.dataset.mark === mark;
   const others = run.classes.filter((name) => name !== label).map((name) => new Option(name, name));
-  $("corrected").replaceChildren(...others, new Option("not known: leave it out", run.exclude));
+  $("corrected").replaceChildren(...others, new Option("left out", run.exclude));
   $("corrected").value = corrected_label;
   $("correction").hidden = mark !== "wrong";
   $("label").textContent = label;
@@ -194,7 +194,7 @@ run.cases.forEach((item, n) => {
   fill(item);
 });
 const widths = columns.map(([name], n) => 3 + Math.min(32, run.cases.reduce(
-  (most, item) => Math.max(most, item.row.cells[n].textContent.length), name === "Mark" ? "unusable".length : name.length,
+  (most, item) => Math.max(most, item.row.cells[n].textContent.length), name === "Mark" ? "unusable".length : name.length + 2,
 )));
 $("table").style.setProperty("--columns", widths.map((width) => `${width}fr`).join(" "));
 $("table").style.minWidth = `${0.9 * widths.reduce((sum, width) => sum + width)}ch`;
