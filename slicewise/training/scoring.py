@@ -182,7 +182,7 @@ def _with_own_familiarity(folds: Folds, cohort: PreparedCohort) -> Folds:
     patients, own = np.array([cohort.audit.groups[case.id] for case in cases]), {}
     for name, (model, tested) in folds.items():
         kept = ~np.isin([case.id for case in cases], [case.id for case in tested])
-        usual = Familiarity.fit(descriptions[kept], patients[kept], None if features is None else features[kept])
+        usual = Familiarity.fit(descriptions[kept], list(patients[kept]), None if features is None else features[kept])
         own[name] = replace(model, familiarity=usual), tested
     return own
 
