@@ -24,7 +24,7 @@ def compare(
     common: bool = False,
     column: Sequence[str] = (),
     case_column: str | None = None,
-    classes: dict[str, list[str | int | bool]] | None = None,
+    classes: str | dict[str, list[str]] | None = None,
     threshold: float | None = None,
 ) -> "Comparison":
     """Put runs, other tools' predictions or readings side by side, with paired intervals against the first.
@@ -59,7 +59,7 @@ def compare(
     out = out and output_file("out", out, KIND, SUFFIXES)
 
     first, found = read_run(folders[0], ""), []
-    reader = TableReader(first, label_spellings(run_folder(folders[0]), classes or {}), column, case_column, threshold)
+    reader = TableReader(first, label_spellings(run_folder(folders[0]), classes), column, case_column, threshold)
     for path, name in zip(paths, short_names(paths), strict=True):
         found += reader.read(path, name) if path in tables else [read_run(path, name)]
     if threshold is not None and not (first.positive and any(run.from_table and run.scored for run in found)):

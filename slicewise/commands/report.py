@@ -39,9 +39,9 @@ def report(run: Path, *, by: Sequence[str] = (), out: Path | None = None, data: 
         # With no checksums there is only metrics.json to replace, and the new one keeps whatever else that holds.
         record = source | {"files": {"metrics.json": checksum(run / "metrics.json")}} | record
     else:
-        record = read_json(folder / PROVENANCE) or source | {"files": {}}
+        record = {} if folder.is_file() else read_json(folder / PROVENANCE) or source | {"files": {}}
         if not source.items() <= record.items():
-            raise InputError(f"{folder} holds another run, or its report. Give --out a new folder.")
+            raise InputError(f"{folder} is a file, or holds another run or its report. Give --out a new folder.")
 
     results, metrics = restore(run, by, data)
     with TemporaryDirectory() as name:
@@ -68,7 +68,7 @@ def _install(files: dict[str, Path], folder: Path, written: dict[str, str]) -> d
         if (folder / name).exists() and checksum(folder / name) not in (new, written.get(name)):
             raise InputError(
                 f"{folder / name} has been changed, or slicewise did not write it, so nothing was replaced. "
-                "Move it away, or give --out a new folder."
+                "Give --out a new folder."
             )
     for name, file in files.items():
         with replacing(folder / name) as copy:

@@ -26,7 +26,7 @@ def characteristics(results: Results, parts: Mapping[str, Sequence[str]], least_
     labels, patients = cases["label"], cases["patient"].map(patient_key)
     columns = [("All", labels.notna()), *((name, labels == name) for name in results.classes)]
     columns += [("Class not recorded", labels == ""), *((name, cases["case"].isin(ids)) for name, ids in parts.items())]
-    columns = [(name, mask) for name, mask in columns if mask.any()]
+    columns = [(name, mask) for name, mask in columns if mask.any() and not (name in parts and mask.all())]
 
     def counts(group: pd.Series) -> list[Cell]:
         return [Cell(str((group & mask).sum()), f"({group[mask].mean():.0%})") for _, mask in columns]
@@ -41,7 +41,7 @@ def characteristics(results: Results, parts: Mapping[str, Sequence[str]], least_
     for column in described_columns(results):
         groups = {name: pd.Series(mask) for name, mask in subgroups(cases[column]).items()}
         if (values := measurements(cases[column])) is not None:
-            rows.append([column, *(quartiles(values[mask].dropna()) for _, mask in columns)])
+            rows.append([f"{column}, median (IQR)", *(quartiles(values[mask].dropna()) for _, mask in columns)])
             groups = {name: mask for name, mask in groups.items() if values[mask].isna().all()}
         rows += [
             [f"{column}: {name}", *counts(mask)]

@@ -68,7 +68,7 @@ class Comparison:
 
     @cached_property
     def tables(self) -> dict[str, Table]:
-        """By heading. The first is the one for a paper: mean and SD over the folds, where any run has several."""
+        """By heading. The first is the one for a paper: mean and SD over the folds, if there are several and no table."""
         names, several = [NAMES[metric] for metric in self.metrics], False
         spreads: list[Row] = []
         pooled: list[Row] = []
@@ -82,6 +82,7 @@ class Comparison:
             if summary:
                 cells = [with_spread(metric, summary[metric]) for metric in self.metrics]
             spreads.append([label, len(folds), *(cell if summary else Cell(cell.text) for cell in cells)])
+        several &= not any(run.from_table for run in self.runs)
         tables = {"Over folds": Table("Mean ± SD over folds.", ["Run", "Folds", *names], spreads)} if several else {}
         tables["Pooled"] = Table("All test predictions, with 95% intervals.", ["Run", "Cases", *names], pooled)
         if self.paired:
@@ -148,8 +149,11 @@ def _require_same_test(first: Run, other: Run) -> None:
         for answers in (first.answers, other.answers)
     )
     if alone := sorted(ours.keys() ^ theirs.keys()):
+        cause = "their test cases differ. Only one of them tested"
+        if first.from_table or other.from_table:
+            cause = "a row or an answer is missing, or an ID is misspelt, for"
         raise InputError(
-            f"{refusal}: their test cases differ. Only one of them tested {abridged(alone, 4)}. "
+            f"{refusal}: {cause} {abridged(alone, 4)}. "
             f"{UNPAIRED}, or --common to compare them on the cases that they share."
         )
     if changed := sorted(case for case in ours if ours[case] != theirs[case]):

@@ -85,10 +85,10 @@ class TableReader:
 
     def _one_column(self, path: Path, name: str, rows: Mapping[str, dict[int, dict[str, str]]], column: str) -> Run:
         cells = {row[column] for case, own in rows.items() for row in own.values() if case}
-        cells = {cell.removesuffix("%") for cell in cells if not is_missing(cell)}
+        cells = {cell for cell in cells if not is_missing(cell)}
         unknown = {cell for cell in cells if label_key(cell) not in self.spellings}
         # Two numbers are more likely codes, and either could be the positive one.
-        scored = unknown and None not in map(number, unknown) and (len(cells) > 2 or self.threshold is not None)
+        scored = unknown and None not in map(_score, unknown) and (len(cells) > 2 or self.threshold is not None)
         return self._answers(path, name, rows, *(([], [column]) if scored and self.run.positive else ([column], [])))
 
     def _answers(
@@ -98,7 +98,7 @@ class TableReader:
         answers, found, unknown = self.run.answers, dict[str, list[float]](), []
         for case, line, row in ((case, *each) for case, own in rows.items() if case for each in own.items()):
             classes = [self.spellings.get(label_key(row[column])) for column in called]
-            values = [number(row[column].removesuffix("%")) for column in scores]
+            values = [_score(row[column]) for column in scores]
             if None in values:
                 raise InputError(f"{path}, line {line}: `{scores[values.index(None)]}` is not a number. Correct it.")
             if classes == [None] and not is_missing(row[called[0]]):
@@ -115,7 +115,10 @@ class TableReader:
                 f"Say which is which, and which are no answer: --classes '{{{example}}}'."
             )
         if not found:
-            raise InputError(f"{path} has an answer for none of the test cases, such as {abridged(answers.case, 3)}.")
+            raise InputError(
+                f"{path} has an answer for none of the test cases, such as {abridged(answers.case, 3)}. "
+                f"Check its IDs, and fill in or remove any empty column of {abridged(called + scores)}."
+            )
         first = np.unique(answers.case, return_index=True)[1]
         answers = answers.where(first[np.isin(answers.case[first], list(found))])
         matrix = np.array([found[case] for case in answers.case.tolist()])
@@ -140,3 +143,9 @@ class TableReader:
         probabilities = probabilities if scores else np.eye(len(answers.classes))[predicted]
         answers = replace(answers, fold=np.full(len(predicted), "1"), predicted=predicted, probabilities=probabilities)
         return replace(self.run, name=name, answers=answers, from_table=True, scored=bool(scores), note=note)
+
+
+def _score(cell: str) -> float | None:
+    """Like `number`, with `45%` as 0.45."""
+    value = number(cell.removesuffix("%"))
+    return value / 100 if value and cell.endswith("%") else value

@@ -98,4 +98,6 @@ class Results:
     @property
     def parts(self) -> dict[str, pd.DataFrame]:
         """The rows of `splits` for each part that has any, by the name that a paper gives it."""
-        return {name: rows for part, name in PARTS.items() if len(rows := self.splits[self.splits["split"] == part])}
+        found = {name: rows for part, name in PARTS.items() if len(rows := self.splits[self.splits["split"] == part])}
+        # `test` and `validate` list only the cases that they score.
+        return found if "Training" in found else {"Scored": self.predictions}

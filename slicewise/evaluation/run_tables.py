@@ -29,7 +29,7 @@ def run_tables(results: Results, metrics: Mapping[str, Any], least_patients: int
     """
     tables = {"cohort": _cohort(results, list(metrics["by_column"]), least_patients)}
     tables["labels"] = _labels(results.labels, least_patients)
-    parts = results.parts if results.splits["fold"].nunique() == 1 < len(results.parts) else {}
+    parts = results.parts if len(metrics["by_fold"]) == 1 else {}
     tables["characteristics"] = characteristics(results, {k: rows["case"] for k, rows in parts.items()}, least_patients)
     if metrics.get("added_value"):
         tables["added_value"] = added_value_table(metrics)
@@ -66,7 +66,8 @@ def _classes(per_class: Mapping[str, Any]) -> Table:
 
 
 def _calibration(metrics: Mapping[str, Any]) -> Table:
-    cut = {} if metrics.get("threshold") is None else {"Threshold": number("threshold", metrics["threshold"])}
+    heading = "Threshold, mean over folds" if metrics["over_folds"] else "Threshold"
+    cut = {} if metrics.get("threshold") is None else {heading: number("threshold", metrics["threshold"])}
     rows = [
         [name, *cut.values(), *(with_interval(term, line[term]) for term in ("intercept", "slope"))]
         for name, line in metrics["calibration"].items()

@@ -90,8 +90,14 @@ def read_data_settings(folder: Path) -> dict[str, Any]:
         raise InputError(f"{path} is damaged. {RESTORE}") from error
 
 
-def label_spellings(folder: Path, given: Mapping[str, Sequence[str]]) -> dict[str, str]:
-    """The class, or `EXCLUDE`, of each `label_key` that is `given`, or that the run's cohort or recipe has."""
+def label_spellings(folder: Path, classes: str | Mapping[str, Sequence[str]] | None) -> dict[str, str]:
+    """The class, or `EXCLUDE`, of each `label_key` that `classes` or the run's cohort or recipe has."""
+    try:
+        # This loader leaves `no` and `01` as text.
+        loaded = dict(yaml.load(classes, yaml.BaseLoader) if isinstance(classes, str) else classes or {})
+        given = {str(name): [labels] if isinstance(labels, str) else list(labels) for name, labels in loaded.items()}
+    except (yaml.YAMLError, TypeError, ValueError) as error:
+        raise InputError(f"--classes is {classes}. Write it as '{{CLASS: [LABEL, ...], ...}}'.") from error
     metrics, listed = read_metrics(folder), read_data_settings(folder).get("classes")
     names = {label_key(name): name for name in (*metrics["classes"], EXCLUDE)}
     if unknown := [name for name in given if label_key(name) not in names]:

@@ -175,3 +175,11 @@ def test_an_unclear_table_is_refused(against, table, message):
 def test_a_patient_with_several_cases_is_no_case(against):
     with pytest.raises(InputError, match="could be any of the cases"):
         against({"patient": OTHER.patient, "predicted": OTHER.predicted}, predictions(cases_each=2))
+
+
+def test_answers_that_yaml_would_change_stay_text(run, tmp_path, capsys):
+    table = pd.DataFrame({"case": FRAME.case, "reading": FRAME.label.map({"normal": "no", "tumour": "01"})})
+    table.to_csv(tmp_path / "table.csv", index=False)
+    flags = ["--classes", "{normal: [no], tumour: 01}", "--out", str(tmp_path / "out.csv")]
+    assert main(["compare", run("run", FRAME), str(tmp_path / "table.csv"), *flags]) == 0
+    assert read_table(tmp_path / "out.csv").accuracy[1].startswith("100.0% (")

@@ -108,7 +108,7 @@ def test_an_edited_file_is_never_replaced(run, tmp_path, capsys, name):
 def test_another_run_is_no_place_for_a_report(run, tmp_path, capsys):
     other = shutil.copytree(run, tmp_path / "other")
     assert call("report", run, "--by", "scanner", "--out", other) == 1
-    assert "holds another run" in capsys.readouterr().err and contents(other) == contents(run)
+    assert "another run" in capsys.readouterr().err and contents(other) == contents(run)
 
 
 def test_changed_predictions_are_refused(run, capsys):

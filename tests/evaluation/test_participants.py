@@ -29,14 +29,14 @@ def test_characteristics_by_class_and_part():
     assert list(table.loc["Patients"]) == ["30", "10", "20", "20", "4", "6"]
     ages = [age for age, label in list(zip(AGES, FRAME.label, strict=True))[2:] if label == "tumour"]
     low, median, high = quantiles(ages, method="inclusive")
-    assert table.tumour["age"] == f"{median:g} ({low:g} to {high:g})"
+    assert table.tumour["age, median (IQR)"] == f"{median:g} ({low:g} to {high:g})"
     assert table.All["sex: f"] == "38 (63%)" and table.normal["age: (blank)"] == table.normal["age: NA"] == "1 (5%)"
     assert not table.index.str.contains("mrn").any()
 
 
 def test_the_shareable_table_describes_no_small_group():
     table = cells(characteristics(results(FRAME, cases=CASES), {"Few": FRAME.case[2:10]}, 5))
-    assert "sex: X" not in table.index and table.Few["age"] == "n/a" != table.All["age"]
+    assert "sex: X" not in table.index and list(table.loc["age, median (IQR)"] == "n/a") == [False, False, False, True]
 
 
 def test_the_flow_adds_up_and_holds_no_case_of_its_own():
@@ -64,3 +64,9 @@ def test_the_flow_adds_up_and_holds_no_case_of_its_own():
         ["Validation", "8 cases of 4 patients", "normal: 2", "tumour: 6"],
         ["Test", "12 cases of 6 patients", "normal: 4", "tumour: 8"],
     ]
+
+
+def test_a_run_that_scores_part_of_its_cohort_says_which():
+    run = results(FRAME, predictions=FRAME[48:], splits=SPLITS[48:])
+    assert flow(run, measure(run)).axes[0].texts[-2].get_text().startswith("Scored\n12 cases")
+    assert cells(run_tables(run, measure(run))["characteristics"]).Scored["Cases"] == "12"

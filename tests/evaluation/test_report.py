@@ -18,6 +18,9 @@ from slicewise.evaluation.examples import examples
 from slicewise.evaluation.figures.embedding import tsne
 from slicewise.evaluation.figures.performance import reliability
 from slicewise.evaluation.localisation import Localisation
+from slicewise.evaluation.metrics import measure
+from slicewise.evaluation.summary import summary_lines
+from slicewise.evaluation.wording import NAMES
 from slicewise.evaluation.writing import write_results
 from tests.evaluation.examples import predictions, results
 
@@ -145,3 +148,15 @@ def test_reliability_matches_scikit_learn():
 @pytest.mark.parametrize("features", [np.ones((9, 4)), np.full((9, 4), np.nan), np.eye(3)])
 def test_features_that_cannot_be_mapped_get_no_plot(features):
     assert tsne({"Features": (features, ["a"] * len(features))}, ["a"]) is None
+
+
+def test_added_value_and_each_folds_threshold_reach_the_console():
+    values = {"covariates": 0.6, "images": 0.7, "both": 0.8, "gain": 0.2}
+    added = {
+        model: {name: {"value": value, "low": value - 0.3, "high": value + 0.1} for name in NAMES}
+        for model, value in values.items()
+    }
+    details = {"added_value": added, "covariates": ["age"], "threshold": 0.4, "thresholds": {"1": 0.5, "2": 0.3}}
+    text = " ".join(" ".join(summary_lines(measure(results(predictions(folds=2), details=details)))).split())
+    assert "Covariates (age) 0.600 (0.300 to 0.700) 60.0%" in text and "(0.300 to 0.500), which" in text
+    assert "less covariates +0.200 (-0.100 to +0.300) +20.0 (-10.0 to +30.0)" in text

@@ -1,7 +1,6 @@
 """The flow diagram: from the cohort, past the exclusions, to the parts of the split."""
 
 from collections.abc import Mapping
-from textwrap import fill
 from typing import Any
 
 import pandas as pd
@@ -24,27 +23,26 @@ def flow(results: Results, metrics: Mapping[str, Any]) -> Figure:
         classes = [f"{short(name)}: {(cases['label'] == name).sum()}" for name in results.classes]
         return "\n".join([heading, counted(len(cases), "case") + patients, *classes * all(cases["label"] != "")])
 
-    used, folds, parts = results.included, results.splits["fold"].nunique(), []
+    used, folds, parts = results.included, len(metrics["by_fold"]), []
     for name, rows in results.parts.items():
         sizes = rows.groupby("fold").size()
-        if name == "Test":
-            heading = f"Test, over {folds} splits" if folds > 1 else name
+        if name in ("Test", "Scored"):
+            heading = f"{name}, over {folds} splits" if folds > 1 else name
             parts.append(size(heading, results.predictions.drop_duplicates("case")))
         elif folds > 1:
             span = " to ".join(map(str, sorted({sizes.min(), sizes.max()})))
             parts.append(f"{name}, in each of {len(sizes)} splits\n{span} cases")
         else:
             parts.append(size(name, used[used["case"].isin(rows["case"])]))
-    reasons = [fill(f"{reason}: {count}", 44) for reason, count in metrics["exclusion_reasons"].items()]
+    reasons = [f"{reason}: {count}" for reason, count in metrics["exclusion_reasons"].items()]
     levels = [
         [f"Cohort\n{counted(len(used) + metrics['excluded'], 'case')}"],
         ["\n".join([f"Excluded: {counted(metrics['excluded'], 'case')}", *reasons])],
         [size("Included", used)],
-        # With one part, as when a finished model is tested, every included case is in it.
-        parts * (len(parts) > 1),
+        parts,
     ]
-    heights = [LINE * max((text.count("\n") + 1 for text in level), default=0) for level in levels]
-    total = sum(heights) + GAP * (3 if levels[-1] else 2) + 0.3
+    heights = [LINE * max(text.count("\n") + 1 for text in level) for level in levels]
+    total = sum(heights) + 3 * GAP + 0.3
     figure, (axes,) = panels(width=WIDTH, height=total)
     axes.set(xlim=(0, 1), ylim=(total, 0), xticks=[], yticks=[], frame_on=False)
     tops = [0.15 + sum(heights[:level]) + GAP * level for level in range(4)]
@@ -58,7 +56,7 @@ def flow(results: Results, metrics: Mapping[str, Any]) -> Figure:
         return made
 
     box(levels[0][0], 0.5, tops[0], None, (0, 0))
-    box(levels[1][0], 0.58, middle := tops[1] + heights[1] / 2, (0.5, middle), (0, 0.5), ha="left", va="center")
+    box(levels[1][0], 0.56, middle := tops[1] + heights[1] / 2, (0.5, middle), (0, 0.5), ha="left", va="center")
     box(levels[2][0], 0.5, tops[2], (0.5, tops[0]), (0.5, 1))
     for place, text in enumerate(levels[3]):
         x, fork = (place + 0.5) / len(parts), tops[3] - 0.6 * GAP
