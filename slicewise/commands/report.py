@@ -34,7 +34,7 @@ def report(run: Path, *, by: Sequence[str] = (), out: Path | None = None, data: 
     if (in_place := folder.resolve() == run.resolve()) and "files" not in record and (run / "report.html").exists():
         folder, in_place = run / "report", False
         say(f"The run kept no checksums to tell whether its report has been edited, so the new one goes to {folder}.")
-    source = {"command": "report", "data": checksum(run / "predictions.csv"), "finished": True}
+    source: dict[str, Any] = {"command": "report", "data": checksum(run / "predictions.csv"), "finished": True}
     if in_place:
         # With no checksums there is only metrics.json to replace, and the new one keeps whatever else that holds.
         record = source | {"files": {"metrics.json": checksum(run / "metrics.json")}} | record

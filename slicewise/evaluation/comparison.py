@@ -68,7 +68,7 @@ class Comparison:
 
     @cached_property
     def tables(self) -> dict[str, Table]:
-        """By heading. The first is the one for a paper: mean and SD over the folds, if there are several and no table."""
+        """By heading. The first is the one for a paper: mean and SD over the folds, where runs have several."""
         names, several = [NAMES[metric] for metric in self.metrics], False
         spreads: list[Row] = []
         pooled: list[Row] = []

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -98,7 +99,7 @@ class TableReader:
         answers, found, unknown = self.run.answers, dict[str, list[float]](), []
         for case, line, row in ((case, *each) for case, own in rows.items() if case for each in own.items()):
             classes = [self.spellings.get(label_key(row[column])) for column in called]
-            values = [_score(row[column]) for column in scores]
+            values: list[Any] = [_score(row[column]) for column in scores]
             if None in values:
                 raise InputError(f"{path}, line {line}: `{scores[values.index(None)]}` is not a number. Correct it.")
             if classes == [None] and not is_missing(row[called[0]]):

@@ -5,7 +5,7 @@ from typing import Any
 
 from slicewise.cohorts.names import counted
 from slicewise.evaluation.overlap import outline_table
-from slicewise.evaluation.table import Table
+from slicewise.evaluation.table import Row, Table
 from slicewise.evaluation.wording import NAMES, SYNTHETIC, Cell, leading, number, with_interval, with_spread
 
 
@@ -40,7 +40,7 @@ def added_value_table(metrics: Mapping[str, Any]) -> Table:
     """The three models of a run with covariates, and what the images add."""
     found, names = metrics["added_value"], leading(metrics["positive"])
     models = {"covariates": f"Covariates ({', '.join(metrics['covariates'])})", "images": "Images", "both": "Both"}
-    rows = [
+    rows: list[Row] = [
         [model, *(with_interval(name, found[key][name], difference=key == "gain") for name in names)]
         for key, model in (models | {"gain": "Gain: both less covariates"}).items()
     ]

@@ -47,9 +47,11 @@ def flow(results: Results, metrics: Mapping[str, Any]) -> Figure:
     axes.set(xlim=(0, 1), ylim=(total, 0), xticks=[], yticks=[], frame_on=False)
     tops = [0.15 + sum(heights[:level]) + GAP * level for level in range(4)]
 
-    def box(text: str, x: float, y: float, source: Any, anchor: tuple[float, float], **align: str) -> Annotation:
+    def box(
+        text: str, x: float, y: float, source: Any, anchor: tuple[float, float], ha: str = "center", va: str = "top"
+    ) -> Annotation:
         """With an arrow from a point of the `source` box, which ends on its `anchor`."""
-        made = axes.annotate(text, (x, y), bbox=BOX, **{"ha": "center", "va": "top"} | align)
+        made = axes.annotate(text, (x, y), bbox=BOX, ha=ha, va=va)
         if source:
             arrow = {"arrowstyle": "-|>", "color": "black", "linewidth": 0.8, "shrinkA": 0, "shrinkB": 6}
             axes.annotate("", anchor, source, made, "data", arrowprops=arrow, zorder=1)
