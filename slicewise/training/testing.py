@@ -80,6 +80,7 @@ def _own_cases(model: Model, data: CohortDataModule, run: Path, part: str) -> tu
         task = to_outline(task, model.preprocessing.modalities[0], masks)
     task, audit = checked(task, model.preprocessing.modalities, data.skip_failed)
     cases, own = {case.id: case for case in task.cohort.cases}, rows[rows["split"] == part]
+    own = own[~own["case"].isin(task.marks.keys() - cases.keys())]  # A review may have left some out since.
     if lost := [name for name in own["case"] if name not in cases]:
         raise InputError(
             f"The run's cohort no longer has {abridged(lost)}. Restore them, or name one with --data.root."

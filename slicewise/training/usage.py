@@ -11,7 +11,7 @@ SPLIT = "seed_everything method data.val data.test data.on_leak data.allow_leaks
 SLICES = "data.size data.pixels data.max_slices data.bias_correction"
 # The settings that each kind of run can use at all.
 USES = {
-    "own cases": f"{RUN} data.by data.skip_failed".removeprefix("config"),
+    "own cases": f"{RUN} data.by data.review data.skip_failed".removeprefix("config"),
     "another cohort": f"{RUN} {COHORT} data.classes data.exclude data.by data.review data.separate_ids",
     "network": f"{RUN} seed_everything method folds repeats sweep data.* model.* autoencoder.* trainer.*",
     "autoencoder": f"{RUN} {COHORT} {SPLIT} {SLICES} data.normalisation data.align data.augment data.num_workers "
@@ -39,6 +39,8 @@ def unused_by(recipe: Recipe, key: str, command: str = "fit") -> str | None:
         (dense, "model.depths model.encoder_learning_rate", "the encoder is the autoencoder"),
         (config.model.head not in ("patches", "lesions", "atlas"), "model.decoder", "only our patch heads have one"),
         (network and tuned, "model.inner_folds data.copies", "the encoder is fine-tuned"),
+        (tuned or not dense, "model.finetune_epochs", "it is for an autoencoder that is then frozen"),
+        (network and dense and config.model.finetune_epochs, "model.inner_folds", "the encoder knows their labels"),
         (not tuned, "model.encoder_learning_rate", "the encoder is frozen"),
         (cnn, "forest.bins forest.normalisation forest.voxel_mm", "the features are a CNN's"),
         (not network and not cnn, "forest.cnn_method model.encoder model.weights", "the features are radiomic"),
