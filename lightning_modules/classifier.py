@@ -14,6 +14,7 @@ from slicewise.cohorts.cohort import Case
 from slicewise.console import track
 from slicewise.datamodules import CohortDataModule
 from slicewise.datamodules.datasets import Batch, CaseBatches
+from slicewise.datamodules.prepared import PreparedCohort
 from slicewise.errors import InputError
 from slicewise.inference.calibration import decide, fit_calibration
 from slicewise.inference.familiarity import Familiarity, describe
@@ -91,14 +92,8 @@ class CohortClassifier(CohortModule):
         calibrations = tuple(
             fit_calibration(each.logits, cohort.labels(each.held_out), sensitivity=self.sensitivity) for each in results
         )
-        descriptions, means = [], []
-        for slices in map(cohort.slices, track(cases, "Describing the scans", len(cases))):
-            descriptions.append(describe(slices))
-            # To an encoder that has learned from these scans, every other would look unusual.
-            if not self.finetune and (mean := scorer.mean_features(slices)) is not None:
-                means.append(mean)
-        patients = [cohort.audit.groups[case.id] for case in cases]
-        familiarity = Familiarity.fit(np.array(descriptions), patients, np.array(means) if means else None)
+        # To an encoder that has learned from these scans, every other would look unusual.
+        familiarity = familiarity_of(cohort, cases, None if self.finetune else scorer)
         seen, synthetic = cohort.audit.fingerprints(cases), cohort.task.cohort.synthetic
         for own in filter(None, (each.state.get("autoencoder") for each in results)):
             seen, synthetic = np.unique(np.concatenate([seen, own["seen"]]), axis=0), synthetic or own["synthetic"]
@@ -202,6 +197,17 @@ class CohortClassifier(CohortModule):
                 "Give it the data that it was fitted on, or make a new module."
             )
         self._split_key = split_key
+
+
+def familiarity_of(cohort: PreparedCohort, cases: Sequence[Case], scorer: Scorer | None) -> Familiarity:
+    """What is usual in those cases' scans, and in a scorer's features of them."""
+    descriptions, means = [], []
+    for slices in map(cohort.slices, track(cases, "Describing the scans", len(cases))):
+        descriptions.append(describe(slices))
+        if scorer and (mean := scorer.mean_features(slices)) is not None:
+            means.append(mean)
+    patients = [cohort.audit.groups[case.id] for case in cases]
+    return Familiarity.fit(np.array(descriptions), patients, np.array(means) if means else None)
 
 
 def held_out_metrics(logits: np.ndarray, labels: np.ndarray, sensitivity: float | None = None) -> dict[str, float]:

@@ -14,6 +14,10 @@ BIAS_PENALTY = 0.25
 MIN_SCALE = 0.02
 # Float32 rounds a probability to 1 at log-odds of 17. Most held-out cases are kept well short of that.
 MAX_LOG_ODDS = 10.0
+# The shares of held-out answers, nearest to the decision first, that count as a close call and as unsure.
+CLOSE_SHARE, UNSURE_SHARE = 0.015, 0.25
+# However well the classes part, an answer with a margin above this is no close call.
+WIDEST_CLOSE_CALL = 1.5
 
 
 @dataclass(frozen=True)
@@ -24,11 +28,15 @@ class Calibration:
         scale: Positive.
         bias: One value a class.
         threshold: With two classes, the probability of class 1 from which that class is chosen. Else None.
+        close: The `margin` below which an answer is a close call.
+        unsure: That below which it is unsure. Older models have neither.
     """
 
     scale: float
     bias: list[float]
     threshold: float | None = None
+    close: float = 0.0
+    unsure: float = np.inf
 
     def probabilities(self, logits: ArrayLike) -> np.ndarray:
         """(n, k) logits to (n, k) float64 probabilities."""
@@ -43,6 +51,17 @@ def decide(probabilities: ArrayLike, threshold: float | None) -> np.ndarray:
     """
     values = np.asarray(probabilities)
     return values.argmax(-1) if threshold is None else (values[..., 1] >= threshold).astype(np.int64)
+
+
+def margin(probabilities: ArrayLike, threshold: float | None) -> np.ndarray:
+    """How far each case is from being decided otherwise, in log-odds.
+
+    >>> margin([[0.5, 0.5], [0.8, 0.2]], threshold=0.2).round(2).tolist()
+    [1.39, 0.0]
+    """
+    prior = 1 if threshold is None else np.array([1 - threshold, threshold]).clip(1e-300)
+    ranked = np.sort(np.log(np.asarray(probabilities).clip(1e-300)) - np.log(prior))
+    return np.asarray(ranked[..., -1] - ranked[..., -2])
 
 
 def fit_calibration(logits: ArrayLike, labels: ArrayLike, *, sensitivity: float | None = None) -> Calibration:
@@ -73,13 +92,14 @@ def fit_calibration(logits: ArrayLike, labels: ArrayLike, *, sensitivity: float 
     prevalence = counts / counts.sum()
     bias = bias + np.log(prevalence) - scale / spread * centre
     calibration = Calibration(scale / spread, (bias - bias.mean()).tolist())
-    if len(counts) > 2:
-        return calibration
-    if sensitivity is None:
-        return replace(calibration, threshold=float(prevalence[1]))
-    log_odds = np.diff(calibration.scale * scores + calibration.bias)[:, 0]
-    cut = _cut_for(sensitivity, np.sort(log_odds[truth == 1]), log_odds[truth == 0])
-    return replace(calibration, threshold=float(np.exp(-np.logaddexp(0, -cut))))
+    threshold = float(prevalence[1]) if len(counts) == 2 else None
+    if sensitivity is not None:
+        log_odds = np.diff(calibration.scale * scores + calibration.bias)[:, 0]
+        cut = _cut_for(sensitivity, np.sort(log_odds[truth == 1]), log_odds[truth == 0])
+        threshold = float(np.exp(-np.logaddexp(0, -cut)))
+    # With the 0, a share of less than one case is a share of the smallest margin.
+    close, unsure = np.quantile([0, *margin(calibration.probabilities(scores), threshold)], [CLOSE_SHARE, UNSURE_SHARE])
+    return replace(calibration, threshold=threshold, close=min(float(close), WIDEST_CLOSE_CALL), unsure=float(unsure))
 
 
 def _check(scores: np.ndarray, counts: np.ndarray, sensitivity: float | None) -> None:

@@ -1,4 +1,8 @@
-"""Whether a scan is like those that a model was trained on."""
+"""Whether a scan is so unlike those that a model learned from that its answer should not be trusted.
+
+Another sequence, or no head, always earns a warning. Another scanner or a stripped skull seldom changes a confident
+answer, so that earns one only beside an unsure answer or weak enhancement.
+"""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -6,31 +10,33 @@ from typing import Any, Self
 
 import numpy as np
 
-from slicewise.errors import InputError
 from slicewise.inference.appearance import ASPECTS, MEASURES, describe
 from slicewise.inference.usual_range import FeatureRange, UsualRange, ordinary
 
 __all__ = ["Familiarity", "describe"]
 
-# The shares of new, familiar cases that the measures and the features may flag, divided among the modalities.
-FALSE_ALARMS, FEATURE_FALSE_ALARMS = 0.01, 0.005
+# The shares of new, familiar cases that lie outside the ranges of the measures and of the features, over all modalities.
+FALSE_ALARMS, ODD_SHARE = 0.003, 0.04
+# Features at this multiple of their limit earn a warning whatever the answer. Plain T1 is that far from T1 with contrast.
+FAR, FAR_FROM_ENHANCED = 2.5, 1.25
+# Scans with this much `enhancement` have contrast. Beside such training scans, one has none if it is so many SDs below
+# them and also below a level. Less will do for a scan that is odd in other ways.
+ENHANCED, UNENHANCED, ODD_UNENHANCED = 0.6, (2.0, 0.3), (1.0, 0.6)
 # Fewer patients than this say nothing about what is usual, so their modality is never flagged.
 FEWEST_PATIENTS = 5
 # A feature's spread means nothing below this share of the typical feature's.
 FEATURE_TOLERANCE = 0.1
 
-_SHAPE = "its shape differs (another plane or body part?)"
-# What a low and a high value say, by measure or else by aspect. The first that applies explains those below it.
+NO_CONTRAST = "its vessels do not enhance (FLAIR, or T1 without contrast?)"
+ODD_FEATURES = "it looks different to the encoder (another sequence or scanner?)"
+# What a low and a high value say, by aspect. The first that applies explains those below it.
 REASONS = {
     "slices": ("it has far fewer slices", "it has far more slices"),
-    "fill": (_SHAPE, "it fills the frame (not a head, or cut off?)"),
-    "skull": ("it seems to have no skull", "it seems to have a skull"),
-    "scalp": ("its rim is darker (no scalp?)", "its rim is brighter (a scalp?)"),
-    "outline": (_SHAPE,) * 2,
+    "outline": ("its shape differs (another body part?)", "it fills the frame (not a head, or cut off?)"),
     "contrast": ("its tissue contrast differs (another sequence?)",) * 2,
-    "texture": ("it is smoother", "it is noisier or more detailed"),
+    "enhancement": (NO_CONTRAST, "its vessels are bright (another sequence?)"),
+    "rim": ("it seems to have no skull", "it seems to have a skull"),
 }
-ODD_FEATURES = "it looks different to the encoder (another sequence or scanner?)"
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,10 +46,12 @@ class Familiarity:
     Args:
         ranges: For each modality, the usual range of each aspect.
         features: For each modality, that of a frozen pretrained encoder's mean features, where the model has one.
+        local: The same for each cohort that the model was adapted to. A scan need only be like one of them all.
     """
 
     ranges: list[dict[str, UsualRange]]
     features: list[FeatureRange | None]
+    local: tuple["Familiarity", ...] = ()
 
     @classmethod
     def fit(cls, descriptions: np.ndarray, patients: Sequence[str], features: np.ndarray | None = None) -> Self:
@@ -60,23 +68,41 @@ class Familiarity:
             owners = np.asarray(patients)[present]
             ranges.append(_aspect_ranges(described[present], owners, share * FALSE_ALARMS / len(ASPECTS)))
             own = np.empty(0) if features is None else features[present, modality]
-            feature_ranges.append(_feature_range(own, owners, share * FEATURE_FALSE_ALARMS))
+            feature_ranges.append(_feature_range(own, owners, share * ODD_SHARE))
         return cls(ranges, feature_ranges)
 
-    def warning(self, description: np.ndarray, modalities: Sequence[str], features: np.ndarray | None = None) -> str:
-        """One sentence on what is unlike the training scans, or "" for a familiar case."""
+    def warning(
+        self, description: np.ndarray, modalities: Sequence[str], features: np.ndarray | None = None, sure: bool = False
+    ) -> str:
+        """One sentence on what is unlike the training scans, or "". `sure` says that the model's answer is."""
         if np.isnan(description).all():
             return "The scan is blank."
         found = {}
         for index in np.flatnonzero(~np.isnan(description).any(1)).tolist():
-            usual = self.features[index]
-            odd = usual and features is not None and usual.distance(features[index]) > usual.limit
-            if reason := _reason(description[index], self.ranges[index]) or (ODD_FEATURES if odd else ""):
-                found[modalities[index]] = reason
+            cohorts = [self, *(each for each in self.local if each.ranges[index])]
+            reasons = [each._reason(index, description[index], features, sure) for each in cohorts]
+            if all(reasons):
+                found[modalities[index]] = reasons[-1]
         if not found:
             return ""
         reasons = [f"in {name}, {reason}" if len(modalities) > 1 else reason for name, reason in found.items()]
         return f"Unlike the training scans: {'; '.join(reasons)}."
+
+    def _reason(self, index: int, description: np.ndarray, features: np.ndarray | None, sure: bool) -> str:
+        """Why one modality earns a warning, or ""."""
+        ranges, usual, found = self.ranges[index], self.features[index], {}
+        for aspect in filter(ranges.__contains__, REASONS):
+            values = description[_columns(aspect)]
+            if ranges[aspect].distance(values) > ranges[aspect].limit:
+                found[aspect] = REASONS[aspect][int(ranges[aspect].deviations(values).sum() > 0)]
+        distance = usual.distance(features[index]) / usual.limit if usual and features is not None else 0
+        odd, far = found.pop("rim", ODD_FEATURES if distance > 1 else ""), FAR
+        if (vessels := ranges.get("enhancement")) and vessels.centre[0] > ENHANCED:
+            value, far = description[_columns("enhancement")], FAR_FROM_ENHANCED
+            below, level = ODD_UNENHANCED if odd else UNENHANCED
+            if vessels.deviations(value)[0] < -below and value[0] < level:
+                found["enhancement"] = NO_CONTRAST
+        return next(iter(found.values()), "" if sure and distance < far else odd)
 
     def state(self) -> dict[str, Any]:
         """Plain values for the model file: means, covariances and limits, and nothing of any one case."""
@@ -86,23 +112,23 @@ class Familiarity:
                 for ranges in self.ranges
             ],
             "features": [usual and usual.state() for usual in self.features],
+            "local": [each.state() for each in self.local],
         }
 
     @classmethod
     def from_state(cls, state: Mapping[str, Any]) -> Self:
-        """The inverse of `state`."""
-        for stored in state["modalities"]:
-            if any(usual["measures"] != list(ASPECTS.get(aspect, ())) for aspect, usual in stored.items()):
-                raise InputError(
-                    "The model describes its training scans in measures that this version of slicewise does not have. "
-                    "Use the version that trained it, or train it again."
-                )
+        """The inverse of `state`. Of an older model's measures, those that are still taken are kept."""
         return cls(
             [
-                {aspect: UsualRange.from_state(usual) for aspect, usual in stored.items()}
+                {
+                    aspect: UsualRange.from_state(usual).of([usual["measures"].index(name) for name in ASPECTS[aspect]])
+                    for aspect, usual in stored.items()
+                    if aspect in ASPECTS
+                }
                 for stored in state["modalities"]
             ],
             [usual and FeatureRange.from_state(usual) for usual in state["features"]],
+            tuple(map(cls.from_state, state.get("local", ()))),
         )
 
 
@@ -132,16 +158,3 @@ def _range[Range: UsualRange](
         if len(set(patients[kept])) >= FEWEST_PATIENTS:
             return kind.fit(values[kept], patients[kept], tolerances, outside)
     return None
-
-
-def _reason(description: np.ndarray, ranges: Mapping[str, UsualRange]) -> str:
-    """Why one modality is unusual, or ""."""
-    too_high = {}
-    for aspect, usual in ranges.items():
-        values = description[_columns(aspect)]
-        if usual.distance(values) > usual.limit:
-            deviations = usual.deviations(values)
-            worst = np.abs(deviations).argmax()
-            measure = list(ASPECTS[aspect])[worst]
-            too_high[measure if measure in REASONS else aspect] = bool(deviations[worst] > 0)
-    return next((wordings[too_high[name]] for name, wordings in REASONS.items() if name in too_high), "")

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 import numpy as np
 
 SPOKES, STEPS = 48, 40
-# Half a step off the axes, so that reversing the spokes' order mirrors left and right.
 ANGLES = (np.arange(SPOKES) + 0.5) * 2 * np.pi / SPOKES
 DIRECTIONS = np.array([np.cos(ANGLES), np.sin(ANGLES)])
 # The edge is sought on a grid of at most this many pixels a side.
@@ -21,12 +20,10 @@ class Spokes:
     Args:
         values: (slices, SPOKES, STEPS), intensities from the centre outwards.
         lengths: (slices, SPOKES), which are 1 for an ellipse that touches the sides of the head's box.
-        proportions: (slices,), the box's height over its width.
     """
 
     values: np.ndarray
     lengths: np.ndarray
-    proportions: np.ndarray
 
 
 def sample_spokes(images: np.ndarray) -> Spokes:
@@ -49,7 +46,7 @@ def sample_spokes(images: np.ndarray) -> Spokes:
     to_box = np.linspace(0, 1, COARSE) / np.abs(DIRECTIONS).max(0)[:, None]
     lengths = to_box[np.arange(SPOKES), _last(along(head, to_box, stride))]
     values = along(images, lengths[..., None] * (np.arange(STEPS) + 0.5) / STEPS, 1)
-    return Spokes(values.astype(np.float32), lengths, half[0] / half[1])
+    return Spokes(values.astype(np.float32), lengths)
 
 
 def _last(marked: np.ndarray) -> np.ndarray:
