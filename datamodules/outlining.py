@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from slicewise.cohorts.labels import Task
-from slicewise.cohorts.leaks import SEPARATE_IDS, run_of, trained_on
+from slicewise.cohorts.leaks import ADAPTED, SEPARATE_IDS, run_of, trained_on
 from slicewise.cohorts.names import abridged, counted, patient_key
 from slicewise.cohorts.splits import Split, leaks, require_classes
 from slicewise.cohorts.tables import read_table
@@ -59,6 +59,8 @@ def fair_splits(
 
     if (run := run_of(path)) is None:
         raise refusal("it does not lie in its run's folder, which tells each fold's patients")
+    if (run / ADAPTED).is_file():
+        raise refusal("it was adapted, so its run does not tell each fold's patients")
     rows, known, taken = read_table(run / "splits.csv"), set(), []
     with suppress(OSError, ValueError, KeyError):
         known = set(json.loads((run / "provenance.json").read_bytes())["scans"].split())

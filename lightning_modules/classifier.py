@@ -201,13 +201,15 @@ class CohortClassifier(CohortModule):
 
 def familiarity_of(cohort: PreparedCohort, cases: Sequence[Case], scorer: Scorer | None) -> Familiarity:
     """What is usual in those cases' scans, and in a scorer's features of them."""
-    descriptions, means = [], []
-    for slices in map(cohort.slices, track(cases, "Describing the scans", len(cases))):
-        descriptions.append(describe(slices))
-        if scorer and (mean := scorer.mean_features(slices)) is not None:
-            means.append(mean)
+    # Each fold of a cross-validation asks again. The memo holds the scorer, so that no other can get its `id`.
+    _, known = cohort.once(("described", id(scorer)), lambda: (scorer, dict[str, tuple[np.ndarray, Any]]()))
+    new = [case for case in cases if case.id not in known]
+    for case in track(new, "Describing the scans", len(new)):
+        slices = cohort.slices(case)
+        known[case.id] = describe(slices), scorer and scorer.mean_features(slices)
+    descriptions, means = zip(*(known[case.id] for case in cases), strict=True)
     patients = [cohort.audit.groups[case.id] for case in cases]
-    return Familiarity.fit(np.array(descriptions), patients, np.array(means) if means else None)
+    return Familiarity.fit(np.array(descriptions), patients, None if means[0] is None else np.array(means))
 
 
 def held_out_metrics(logits: np.ndarray, labels: np.ndarray, sensitivity: float | None = None) -> dict[str, float]:

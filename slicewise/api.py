@@ -49,6 +49,11 @@ def test(model: "Where | Run", data: Where | None = None, out: Where | None = No
     return _run("test", {"ckpt_path": getattr(model, "folder", model), "data.root": data, "out": out}, settings)
 
 
+def adapt(model: "Where | Run", data: Where, out: Where | None = None, settings: Settings = None) -> "Run":
+    """Fit a run's model or a model file to a few labelled local cases. `metrics["adaptation"]` has before and after."""
+    return _run("adapt", {"ckpt_path": getattr(model, "folder", model), "data.root": data, "out": out}, settings)
+
+
 def report(
     run: "Where | Run", by: Sequence[str] = (), out: Where | None = None, data: Where | None = None
 ) -> dict[str, Any]:

@@ -20,6 +20,8 @@ WAYS_OUT = (
     "Pass --data.on_leak drop to leave out the leaked test cases, or --data.on_leak resplit to split afresh. "
     "Only to reproduce a published split, --data.allow_leaks true accepts the leak."
 )
+# The run of an adapted model has this file, with the IDs that the model had learned from before.
+ADAPTED = "adapted.json"
 SEPARATE_IDS = "If the two cohorts number their patients separately, pass --data.separate_ids true."
 
 
@@ -65,7 +67,7 @@ def trained_on(
         separate_ids: The user's word that equal IDs are different people.
     """
     own = cohort.patient_ids()
-    trained = _training_ids(model) if isinstance(model, Path) else {patient_key(case.patient) for case in model}
+    trained = training_ids(model) if isinstance(model, Path) else {patient_key(case.patient) for case in model}
     if separate_ids:
         cause = "the cohorts were said to number their patients separately"
     elif trained is None:
@@ -122,7 +124,7 @@ def run_of(model: Path) -> Path | None:
     return run
 
 
-def _training_ids(model: Path) -> set[str] | None:
+def training_ids(model: Path) -> set[str] | None:
     """The keys of the IDs in the run's splits.csv: none if its cohort had no IDs, and None if there is no run."""
     if (run := run_of(model)) is None:
         return None
@@ -130,4 +132,10 @@ def _training_ids(model: Path) -> set[str] | None:
     known = True
     with suppress(OSError, ValueError):
         known = json.loads((run / "metrics.json").read_bytes()).get("patients_known", True)
-    return {patient_key(row["patient"]) for row in rows if known or row["patient"] != row["case"]} if rows else None
+    own = {patient_key(row["patient"]) for row in rows if known or row["patient"] != row["case"]}
+    if (run / ADAPTED).is_file():
+        try:
+            own |= set(json.loads((run / ADAPTED).read_bytes())["earlier_patients"])
+        except (ValueError, KeyError, TypeError) as error:
+            raise InputError(f"{run / ADAPTED} is damaged. Restore it, or adapt the model again.") from error
+    return own if rows else None

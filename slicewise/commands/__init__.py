@@ -13,6 +13,7 @@ COMMANDS = {
     "test": "score a model on its run's test cases, or on the cohort of --data.root",
     "crossval": "cross-validate a recipe by patient; the model is the folds' ensemble",
     "sweep": "try the settings of a W&B sweep file, with no account, and score the best",
+    "adapt": "fit a model to another hospital with 10 to 30 labelled cases, and score before and after",
     "report": "make a run's report again, with new subgroups and no training",
     "compare": "put runs, other tools' predictions or readings side by side, with paired intervals",
     "predict": "apply a model to scans",
@@ -21,7 +22,7 @@ COMMANDS = {
     "cache": "show the cache's size, or clear it",
 }
 # These take LightningCLI's flags. Each of the others is the function of its name, in the module of its name.
-RECIPE_COMMANDS = ("fit", "validate", "test", "crossval", "sweep")
+RECIPE_COMMANDS = ("fit", "validate", "test", "crossval", "sweep", "adapt")
 USAGE = "\n".join(
     [
         "usage: slicewise COMMAND [--help] ...\n",

@@ -28,7 +28,11 @@ SECTIONS = {
 }
 OPTIONS: dict[str, tuple[Any, Any, str]] = {
     "out": (Path | None, None, "The run's folder. Without it, a new one under runs/."),
-    "ckpt_path": (Path | None, None, "To resume, RUN/checkpoints/last.ckpt. To validate or test, RUN/model.ckpt."),
+    "ckpt_path": (
+        Path | None,
+        None,
+        "To resume, RUN/checkpoints/last.ckpt. To validate, test or adapt, RUN/model.ckpt.",
+    ),
     "plugin": (str | None, None, PLUGIN),
     "method": (Literal["network", "autoencoder", "forest"], "network", "What is trained."),
     "folds": (

@@ -1,15 +1,19 @@
-"""`fit`, `crossval`, `sweep`, `validate` and `test`, which all take a recipe and LightningCLI's flags."""
+"""`fit`, `crossval`, `sweep`, `validate`, `test` and `adapt`, which all take LightningCLI's flags."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from slicewise.cohorts.leaks import run_of
+import yaml
+
+from slicewise.cohorts.leaks import ADAPTED, run_of
 from slicewise.commands.arguments import import_plugin, take_flag
 from slicewise.commands.parsing import cohort_flags, parse_recipe
 from slicewise.commands.sweep_files import with_sweep
 from slicewise.console import say
 from slicewise.errors import InputError
+from slicewise.training.adapting import adapt
 from slicewise.training.quiet import quiet_libraries
 from slicewise.training.recipe import Recipe, find_recipe
 from slicewise.training.run_folder import CONFIG, MODEL, PROVENANCE, RUNS, Run, folder_of
@@ -27,6 +31,8 @@ def run(command: str, arguments: list[str], objects: Mapping[str, Any] | None = 
     checkpoint = next((Path(path).expanduser() for path in reversed(take_flag(arguments, "--ckpt_path")[0])), None)
     if command in ("validate", "test"):
         return _evaluate(command, arguments, checkpoint)
+    if command == "adapt":
+        return _adapt(arguments, checkpoint)
     if command == "sweep" and arguments and not arguments[0].startswith("-"):
         arguments = ["--sweep", *arguments]
     elif command == "sweep" and not take_flag(arguments, "-h", "--help", "--ckpt_path", "--sweep")[0]:
@@ -72,11 +78,29 @@ def _evaluate(command: str, arguments: list[str], checkpoint: Path | None) -> Ru
     _refuse_unused(recipe, USES["own cases"], f"`{command}` with no --data.root, which keeps the run's own settings")
     if not checkpoint.exists():
         raise InputError(f"{checkpoint}: there is no such file. Give the model.ckpt in a run's folder.")
+    if (folder_of(checkpoint) / ADAPTED).is_file():
+        raise InputError(f"{checkpoint} has learned from every case of its run. Name another cohort with --data.root.")
     if names:
         say(f"The run's own {CONFIG} takes the place of the recipe.")
     # Only its cohort counts. The run may have used classes, or hardware, that are not at hand.
     earlier = cohort_flags(folder_of(checkpoint) / CONFIG)
     return evaluate(command, parse_recipe(command, [], [*earlier, *flags]), external=False)
+
+
+def _adapt(arguments: list[str], checkpoint: Path | None) -> Run:
+    if take_flag(arguments, "--config", "-c")[0]:
+        raise InputError("--config is not used by `adapt`, which takes its settings from the model. Leave it out.")
+    recipe = parse_recipe("adapt", [], arguments)
+    if checkpoint is None or not (recipe.data.root or "data.demo" in recipe.flags):
+        raise InputError("`adapt` needs a model and labelled cases: --ckpt_path RUN/model.ckpt --data.root COHORT.")
+    _refuse_unused(recipe, USES["adapt"], "`adapt`")
+    settings: dict[str, Any] = {"trainer.accelerator": "cpu"}
+    if "model.sensitivity" not in recipe.flags and (run := run_of(checkpoint)):
+        with suppress(OSError, KeyError, TypeError, yaml.YAMLError):
+            if wanted := yaml.safe_load((run / CONFIG).read_bytes())["model"]["sensitivity"]:
+                say(f"The threshold is set for a sensitivity of {wanted}, as in the model's run.")
+                settings["model.sensitivity"] = wanted
+    return adapt(recipe.changed(settings))
 
 
 def _refuse_unused(recipe: Recipe, used: str, who: str) -> None:

@@ -29,14 +29,14 @@ class Calibration:
         bias: One value a class.
         threshold: With two classes, the probability of class 1 from which that class is chosen. Else None.
         close: The `margin` below which an answer is a close call.
-        unsure: That below which it is unsure. Older models have neither.
+        unsure: That below which it is unsure. To an older model, no answer is close and every answer unsure.
     """
 
     scale: float
     bias: list[float]
     threshold: float | None = None
     close: float = 0.0
-    unsure: float = np.inf
+    unsure: float = 1000.0
 
     def probabilities(self, logits: ArrayLike) -> np.ndarray:
         """(n, k) logits to (n, k) float64 probabilities."""

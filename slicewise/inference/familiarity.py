@@ -1,7 +1,7 @@
 """Whether a scan is so unlike those that a model learned from that its answer should not be trusted.
 
-Another sequence, or no head, always earns a warning. Another scanner or a stripped skull seldom changes a confident
-answer, so that earns one only beside an unsure answer or weak enhancement.
+Another sequence, or no head, always earns a warning. Another scanner or a stripped skull need not change a confident
+answer, so that earns one only beside an unsure answer, or where the model depends on contrast enhancement.
 """
 
 from collections.abc import Mapping, Sequence
@@ -15,9 +15,9 @@ from slicewise.inference.usual_range import FeatureRange, UsualRange, ordinary
 
 __all__ = ["Familiarity", "describe"]
 
-# The shares of new, familiar cases that lie outside the ranges of the measures and of the features, over all modalities.
+# The shares of new, familiar cases outside the ranges of the measures and of the features, over all modalities.
 FALSE_ALARMS, ODD_SHARE = 0.003, 0.04
-# Features at this multiple of their limit earn a warning whatever the answer. Plain T1 is that far from T1 with contrast.
+# Features at this multiple of their limit earn a warning whatever the answer. Plain T1 lies close to T1ce.
 FAR, FAR_FROM_ENHANCED = 2.5, 1.25
 # Scans with this much `enhancement` have contrast. Beside such training scans, one has none if it is so many SDs below
 # them and also below a level. Less will do for a scan that is odd in other ways.
@@ -96,13 +96,14 @@ class Familiarity:
             if ranges[aspect].distance(values) > ranges[aspect].limit:
                 found[aspect] = REASONS[aspect][int(ranges[aspect].deviations(values).sum() > 0)]
         distance = usual.distance(features[index]) / usual.limit if usual and features is not None else 0
-        odd, far = found.pop("rim", ODD_FEATURES if distance > 1 else ""), FAR
+        rim = found.pop("rim", "")
+        odd, far = rim or (ODD_FEATURES if distance > 1 else ""), distance > FAR
         if (vessels := ranges.get("enhancement")) and vessels.centre[0] > ENHANCED:
-            value, far = description[_columns("enhancement")], FAR_FROM_ENHANCED
+            value, far = description[_columns("enhancement")], bool(rim) or distance > FAR_FROM_ENHANCED
             below, level = ODD_UNENHANCED if odd else UNENHANCED
             if vessels.deviations(value)[0] < -below and value[0] < level:
                 found["enhancement"] = NO_CONTRAST
-        return next(iter(found.values()), "" if sure and distance < far else odd)
+        return next(iter(found.values()), "" if sure and not far else odd)
 
     def state(self) -> dict[str, Any]:
         """Plain values for the model file: means, covariances and limits, and nothing of any one case."""

@@ -22,7 +22,7 @@ from slicewise.imaging.readers import stem
 from slicewise.imaging.readers.in_memory import as_file
 from slicewise.imaging.scan import Scan
 from slicewise.imaging.slicing import Slices
-from slicewise.inference.calibration import Calibration, decide
+from slicewise.inference.calibration import Calibration, decide, margin
 from slicewise.inference.covariates import Joint, covariate_warnings
 from slicewise.inference.evidence import Evidence
 from slicewise.inference.familiarity import Familiarity, describe
@@ -35,6 +35,7 @@ if TYPE_CHECKING:
     from nibabel.spatialimages import SpatialImage
 
 SYNTHETIC = "This model was trained on synthetic phantoms, and says nothing about real scans."
+CLOSE_CALL = "The answer is a close call."
 # The `label_key` of a class that has no tumour. "no", "negative" and "0" count only beside a class named as a tumour.
 NORMAL = re.compile(
     r"normal(s|brain|controls?)?|healthy(brain|volunteers?)?|(healthy)?controls?|hc"
@@ -241,11 +242,15 @@ class Model:
         With `evidence` and the first modality's `scan`, the tumour is outlined on that scan's grid.
         """
         scores = self.scorer.score(case, slices)
-        warning = self._unfamiliar(slices, scores) if warn else ""
-        return replace(self._decided(case, slices, scores, evidence, scan), warning=warning)
+        prediction = self._decided(case, slices, scores, evidence, scan)
+        return replace(prediction, warning=self._doubts(slices, scores, prediction)[0] if warn else "")
 
-    def _unfamiliar(self, slices: Slices, scores: Scores) -> str:
-        return self.familiarity.warning(describe(slices), self.preprocessing.modalities, scores.features)
+    def _doubts(self, slices: Slices, scores: Scores, prediction: Prediction) -> tuple[str, str]:
+        """The warnings, or "", that the scan is unlike the training scans and that the answer is a close call."""
+        close, unsure = np.mean([(each.close, each.unsure) for each in self.calibrations], axis=0)
+        own, modalities = margin(list(prediction.probabilities.values()), self.threshold), self.preprocessing.modalities
+        unlike = self.familiarity.warning(describe(slices), modalities, scores.features, sure=bool(own >= unsure))
+        return unlike, CLOSE_CALL if own < close else ""
 
     def _decided(
         self, case: Case, slices: Slices, scores: Scores, evidence: bool, scan: Scan | None, has_tumour: bool = False
@@ -301,7 +306,7 @@ class Model:
             f"Predicted from {', '.join(present)} alone, without {', '.join(absent)}." if absent else "",
             *(_misnamed(case.images[modality], modality, modalities) for modality in present),
             *covariate_warnings(self.joints, case),
-            self._unfamiliar(slices, scores),
+            *self._doubts(slices, scores, prediction),
             prediction.warning,
         )
         return replace(prediction, warning=" ".join(filter(None, warnings)))

@@ -36,9 +36,7 @@ class UsualRange:
 
         names, numbers = np.unique(patients, return_inverse=True)
         held_out = [numbers % FOLDS == fold for fold in range(min(FOLDS, len(names)))]
-        distances = np.concatenate(
-            [cls.around(values[~out], tolerances).distance(values[out]) for out in held_out]
-        )
+        distances = np.concatenate([cls.around(values[~out], tolerances).distance(values[out]) for out in held_out])
         # Few patients show no tail, so it is also extrapolated: the cube root of a squared distance is nearly normal
         # (Wilson and Hilferty), and Student's t allows for how few they are.
         roots = distances ** (2 / 3)
@@ -103,7 +101,9 @@ class FeatureRange(UsualRange):
             return plain
         pca = PCA(count, svd_solver="randomized", random_state=0).fit(plain.deviations(values))
         rest = max(pca.noise_variance_, 1e-3)
-        return replace(plain, components=pca.components_ * np.sqrt(1 - rest / pca.explained_variance_.clip(rest))[:, None])
+        return replace(
+            plain, components=pca.components_ * np.sqrt(1 - rest / pca.explained_variance_.clip(rest))[:, None]
+        )
 
     def distance(self, values: np.ndarray) -> np.ndarray:
         deviations = self.deviations(values)

@@ -19,7 +19,7 @@ from slicewise.inference.network_scorer import FoldNetwork, NetworkScorer
 from slicewise.networks.classifier import Classifier
 
 # The prior on the head's weights lets a typical case's calibrated logits move by about this much.
-PRIOR_SD = 3.0
+PRIOR_SD = 4.0
 
 
 def refitted(
@@ -49,7 +49,9 @@ def refitted(
             start = torch.tensor(calibration.scale * before[index, own] + calibration.bias, dtype=torch.float32)
             done.append(_moved(fold, weight_change(gradients[own], start, torch.tensor(truth)) / calibration.scale))
     models = [replace(model, scorer=replace(model.scorer, folds=tuple(done))) for done in folds]
-    return [calibrated(each, logits(each, part), truth) for each, part, truth in zip(models, parts, labels, strict=True)]
+    return [
+        calibrated(each, logits(each, part), truth) for each, part, truth in zip(models, parts, labels, strict=True)
+    ]
 
 
 def recalibrated(old: Calibration, logits: np.ndarray, labels: np.ndarray, sensitivity: float | None) -> Calibration:
@@ -77,7 +79,9 @@ def weight_change(gradients: Tensor, logits: Tensor, labels: Tensor) -> Tensor:
     kept = variances > 1e-5 * variances[-1]
     axes, lengths = axes[:, kept], variances[kept].sqrt()
     unit = PRIOR_SD / variances.mean().sqrt()
-    change, bias = (torch.zeros(size, dtype=torch.float64, requires_grad=True) for size in (len(lengths), logits.shape[1]))
+    change, bias = (
+        torch.zeros(size, dtype=torch.float64, requires_grad=True) for size in (len(lengths), logits.shape[1])
+    )
     optimizer = torch.optim.LBFGS([change, bias], max_iter=200, line_search_fn="strong_wolfe")
 
     def loss() -> Tensor:

@@ -13,6 +13,8 @@ SLICES = "data.size data.pixels data.max_slices data.bias_correction"
 USES = {
     "own cases": f"{RUN} data.by data.review data.skip_failed".removeprefix("config"),
     "another cohort": f"{RUN} {COHORT} data.classes data.exclude data.by data.review data.separate_ids",
+    "adapt": f"out ckpt_path report plugin seed_everything {COHORT} data.classes data.exclude data.by data.review "
+    "data.separate_ids model.sensitivity",
     "network": f"{RUN} seed_everything method folds repeats sweep data.* model.* autoencoder.* trainer.*",
     "autoencoder": f"{RUN} {COHORT} {SPLIT} {SLICES} data.normalisation data.align data.augment data.num_workers "
     "autoencoder.* trainer.*",

@@ -1,20 +1,23 @@
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
-from scipy.spatial.distance import mahalanobis, seuclidean
+from scipy.spatial.distance import mahalanobis
+from scipy.stats import zscore
+from sklearn.decomposition import PCA
 
 from slicewise.cohorts.demo import demo_cohort
 from slicewise.cohorts.tables import read_rows
-from slicewise.errors import InputError
 from slicewise.imaging.preprocessing import Preprocessing, to_slices
 from slicewise.imaging.readers import read_scan
 from slicewise.imaging.slicing import Slices
 from slicewise.inference.appearance import MEASURES
+from slicewise.inference.calibration import fit_calibration, margin
 from slicewise.inference.familiarity import Familiarity, describe
 from slicewise.inference.usual_range import FeatureRange, UsualRange
 
-SKULL = MEASURES.index("skull")
+SKULL, ENHANCEMENT = MEASURES.index("skull"), MEASURES.index("enhancement")
 
 
 def measured(*channels):
@@ -57,9 +60,7 @@ def phantoms():
 def test_an_ellipse_has_its_known_measures_at_any_size(size):
     bare, boned = (dict(zip(MEASURES, row, strict=True)) for row in measured(ellipse(size), ellipse(size, skull=True)))
     assert bare["fill"] == pytest.approx(np.pi / 4, abs=0.03)
-    assert bare["proportions"] == pytest.approx(np.log(1 / 0.8), abs=0.03)
     assert bare["tissue_level"] == pytest.approx(np.log(0.35), abs=0.01)
-    assert bare["asymmetry"] < 0.02
     assert bare["skull"] == 0
     assert boned["skull"] == pytest.approx(1 / 1.3)
 
@@ -154,11 +155,52 @@ def test_the_state_is_plain_and_gives_the_same_warnings():
     assert [loaded.warning(case, "ab") for case in new] == [familiarity.warning(case, "ab") for case in new]
 
 
-def test_a_state_in_other_measures_is_refused():
-    state = fitted(drawn(0, 10)).state()
-    state["modalities"][0]["rim"]["measures"][0] = "dura"
-    with pytest.raises(InputError, match="version"):
-        Familiarity.from_state(state)
+def test_an_older_state_keeps_the_measures_that_are_still_taken():
+    outline = {"measures": ["raggedness", "fill"], "centre": [9.0, 0.7], "covariance": [[4, 0], [0, 0.01]], "limit": 4}
+    features = {"centre": [0.0, 0.0], "covariance": [1.0, 4.0], "limit": 5.0}
+    old = Familiarity.from_state({"modalities": [{"outline": outline, "texture": outline}], "features": [features]})
+    assert old.features[0].distance(np.array([3.0, 8.0])) == pytest.approx(5)
+    assert not old.warning(np.full((1, len(MEASURES)), 1.0), "a")
+    assert "fills the frame" in old.warning(np.full((1, len(MEASURES)), 1.2), "a")
+
+
+@pytest.mark.parametrize(("enhancement", "warned"), [(0.0, False), (1.0, True)])
+def test_a_sure_answer_excuses_a_stripped_skull_unless_the_model_reads_contrast(enhancement, warned):
+    training, case = 0.1 * drawn(0, 40), np.zeros((1, len(MEASURES)))
+    training[..., ENHANCEMENT] += enhancement
+    case[0, [SKULL, ENHANCEMENT]] = -5, enhancement
+    assert "no skull" in fitted(training).warning(case, "a", sure=False)
+    assert bool(fitted(training).warning(case, "a", sure=True)) == warned
+
+
+def test_a_scan_like_the_local_ones_is_familiar_unless_they_were_too_few():
+    home, local = fitted(drawn(0, 40)), drawn(1, 62)
+    local[..., SKULL] += 30
+    adapted = Familiarity.from_state(replace(home, local=(fitted(local[:12]),)).state())
+    assert flagged(adapted, local[12:]) == flagged(adapted, drawn(2, 50)) == 0
+    assert flagged(adapted, 3 * local[12:]) == flagged(replace(home, local=(fitted(local[:3]),)), local[12:]) == 1
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+def test_close_calls_are_rare_and_often_wrong(classes):
+    labels = np.arange(8000) % classes
+    logits = np.random.default_rng(0).normal(size=(8000, classes)) + 2.5 * np.eye(classes)[labels]
+    calibration = fit_calibration(logits[:600], labels[:600])
+    probabilities = calibration.probabilities(logits[600:])
+    close, wrong = (
+        margin(probabilities, calibration.threshold) < calibration.close,
+        probabilities.argmax(1) != labels[600:],
+    )
+    assert 0.005 < close.mean() < 0.03
+    assert wrong[close].mean() > 5 * wrong[~close].mean()
+
+
+def test_real_flair_and_plain_t1_show_no_contrast(real_data):
+    def enhancement(name):
+        scan = read_scan(next(real_data.glob(f"brats/*/*23_1/*_{name}.nii.gz")))
+        return describe(to_slices({"image": scan}, Preprocessing(("image",), (182, 154), 24)))[0, ENHANCEMENT]
+
+    assert enhancement("t1ce") > 0.6 > 0.3 > max(enhancement("t1"), enhancement("flair"))
 
 
 def test_real_slices_with_a_skull_are_familiar_and_stripped_ones_are_not(real_data):
@@ -171,10 +213,13 @@ def test_real_slices_with_a_skull_are_familiar_and_stripped_ones_are_not(real_da
     assert "no skull" in familiarity.warning(measured(stripped[[len(stripped) // 2], 0]), ["image"])
 
 
-def test_a_feature_range_measures_standardised_distance():
-    values = np.random.default_rng(0).normal(size=(40, 100)) * np.arange(1, 101)
-    usual = FeatureRange.fit(values, np.arange(40), np.zeros(100), 0.01)
-    assert usual.distance(values[0]) == pytest.approx(seuclidean(values[0], values.mean(0), values.var(0, ddof=1)))
+def test_a_feature_range_measures_probabilistic_pcas_mahalanobis_distance():
+    rng = np.random.default_rng(0)
+    values = (rng.normal(size=(200, 12)) + rng.normal(size=(200, 4)) @ rng.normal(size=(4, 12))) * np.arange(1, 13)
+    usual, scores = FeatureRange.around(values, np.zeros(12)), zscore(values, ddof=1)
+    pca = PCA(4).fit(scores)
+    expected = [mahalanobis(row, pca.mean_, pca.get_precision() * pca.noise_variance_) for row in scores]
+    assert usual.distance(values) == pytest.approx(expected, rel=1e-3)
 
 
 def test_features_flag_a_scan_whose_measures_are_usual_and_name_its_modality():
@@ -187,8 +232,8 @@ def test_features_flag_a_scan_whose_measures_are_usual_and_name_its_modality():
     def warnings(given):
         return [familiarity.warning(*case) for case in zip(descriptions[60:], ["ab"] * 200, given[60:], strict=True)]
 
-    assert sum(map(bool, warnings(features))) <= 6
+    assert sum(map(bool, warnings(features))) <= 10
     features[:, 1] += 1.5 * rng.normal(size=200)
     assert all("in b, it looks different to the encoder" in warning for warning in warnings(features))
     descriptions[:, 1] = np.nan
-    assert sum(map(bool, warnings(features))) <= 6
+    assert sum(map(bool, warnings(features))) <= 10

@@ -1,0 +1,132 @@
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from sklearn.linear_model import LogisticRegression
+
+import slicewise
+from slicewise.cohorts.demo import write_demo_cohort
+from slicewise.inference.calibration import Calibration
+from slicewise.training.refitting import PRIOR_SD, recalibrated, weight_change
+from tests.commands.driving import call, edited, table, train
+
+STORED = Path(__file__).parents[1] / "stored"
+QUIET = {"report": False}
+
+
+@pytest.fixture(scope="module")
+def local(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("local")
+    manifest = write_demo_cohort(folder / "scans", "tumours", patients=14, seed=11)
+    labels = {"label": lambda rows: np.where(rows.label == "normal", "normal", "tumour")}
+    return edited(manifest, folder / "local.csv", lambda rows: rows.assign(patient="L" + rows.patient, **labels))
+
+
+@pytest.fixture(scope="module")
+def home(phantoms, tmp_path_factory):
+    return train(phantoms, tmp_path_factory.mktemp("home") / "run")
+
+
+@pytest.fixture(scope="module")
+def adapted(home, local, tmp_path_factory):
+    return slicewise.adapt(home, local, tmp_path_factory.mktemp("adapted") / "run", QUIET)
+
+
+def answers(model, manifest):
+    return np.array([each.probabilities["tumour"] for each in model.predict_cases(model.cases_in(manifest))])
+
+
+def test_before_is_the_old_model_and_after_is_by_patient(home, local, adapted):
+    rows, before = (
+        table(local),
+        table(adapted.folder / "predictions-before.csv").set_index("case").loc[table(local).case],
+    )
+    assert list(before.p_tumour) == pytest.approx(answers(slicewise.load(home), local), abs=1e-4)
+    assert sorted(adapted.predictions.case) == sorted(rows.case)
+    figures = adapted.metrics["adaptation"]
+    assert figures["before"]["accuracy"]["value"] == pytest.approx((before.label == before.predicted).mean())
+    assert figures["after"]["accuracy"] == adapted.metrics["by_case"]["accuracy"]
+    assert adapted.metrics["head_refitted"]
+    assert adapted.model.threshold == pytest.approx((rows.label == "tumour").mean())
+
+
+def test_a_folds_answers_come_from_a_model_that_never_saw_it(home, local, adapted, tmp_path):
+    fold = adapted.predictions[adapted.predictions.fold == "1"].set_index("case")
+    rest = edited(local, tmp_path / "rest.csv", lambda rows: rows[~rows.case.isin(fold.index)])
+    held_out = edited(local, tmp_path / "fold.csv", lambda rows: rows[rows.case.isin(fold.index)])
+    alone = slicewise.adapt(home, rest, tmp_path / "run", QUIET).model
+    assert answers(alone, held_out) == pytest.approx(list(fold.p_tumour[table(held_out).case]), abs=5e-3)
+    assert answers(adapted.model, held_out) != pytest.approx(answers(alone, held_out), abs=5e-3)
+
+
+def test_the_new_model_knows_the_local_scans_and_the_earlier_patients(home, local, adapted, tmp_path):
+    shutil.copy(adapted.folder / "model.ckpt", tmp_path)
+    with pytest.raises(slicewise.InputError, match="trained on every patient"):
+        slicewise.adapt(tmp_path / "model.ckpt", local, tmp_path / "again")
+    with pytest.raises(slicewise.InputError, match="learned from every case"):
+        slicewise.test(adapted)
+    patient = table(home / "splits.csv").query("split == 'train'").patient.iloc[0]
+    other = write_demo_cohort(tmp_path / "other", "tumours", patients=2, seed=12)
+    other = edited(other, tmp_path / "other.csv", lambda rows: rows[:2].assign(patient=[patient, "new"]))
+    assert list(slicewise.test(adapted, other, tmp_path / "test", QUIET).predictions.patient) == ["new"]
+    assert adapted.model.familiarity.local[0].ranges[0]
+    assert table(local).patient[0].encode() not in (tmp_path / "model.ckpt").read_bytes()
+
+
+@pytest.mark.parametrize("kept", [0, 2])
+def test_too_few_patients_of_a_class_are_refused(home, local, kept, tmp_path, capsys):
+    few = edited(local, tmp_path / "few.csv", lambda rows: rows.drop(rows.index[rows.label == "normal"][kept:]))
+    assert call("adapt", "--ckpt_path", home / "model.ckpt", "--data.root", few, "--out", tmp_path / "run") == 1
+    assert f"normal has {kept} patients" in " ".join(capsys.readouterr().err.split())
+    assert not (tmp_path / "run").exists()
+
+
+@pytest.mark.parametrize("flags", [["--model.head", "lstm"], ["--config", "screening.yaml"], ["--folds", "3"]])
+def test_flags_that_it_has_no_use_for_are_refused(home, local, flags, capsys):
+    assert call("adapt", "--ckpt_path", home, "--data.root", local, *flags) == 1
+    assert f"{flags[0]} is not used" in capsys.readouterr().err
+
+
+def test_a_runs_sensitivity_carries_over(home, local, tmp_path):
+    run = shutil.copytree(home, tmp_path / "home")
+    (run / "config.yaml").write_text(
+        (run / "config.yaml").read_text().replace("sensitivity: null", "sensitivity: 0.95")
+    )
+    new = slicewise.adapt(run, local, tmp_path / "run", QUIET)
+    assert not new.metrics["head_refitted"]
+    assert (answers(new.model, local) >= new.model.threshold)[table(local).label == "tumour"].all()
+
+
+@pytest.mark.parametrize("name", ["format-1/forest.ckpt", "format-2/lesions.ckpt"])
+def test_a_stored_forest_or_network_can_be_adapted(name, local, tmp_path):
+    classes = list(json.loads((STORED / "expected.json").read_text())[name])
+
+    def relabelled(rows):
+        rows = rows[rows.label == "tumour"][:7]
+        return rows.assign(label=np.resize(classes[:2], len(rows)))
+
+    run = slicewise.adapt(STORED / name, edited(local, tmp_path / "few.csv", relabelled), tmp_path / "run", QUIET)
+    assert any("Too few patients to be sure" in notice for notice in run.metrics["notices"])
+    assert run.model.predict(STORED / "phantom.nii.gz", mask=STORED / "phantom-mask.nii.gz").predicted in classes
+
+
+def test_a_class_with_no_case_keeps_its_place():
+    labels = np.arange(40) % 2
+    logits = np.random.default_rng(0).normal(size=(40, 3)) + 3 * np.eye(3)[labels] + [2, -2, 0]
+    new = recalibrated(Calibration(1.0, [0.0, 0.0, 0.0]), logits, labels, None)
+    assert new.threshold is None
+    assert (new.probabilities(logits).argmax(1) == labels).mean() > 0.85 > (logits.argmax(1) == labels).mean()
+    assert new.probabilities([2, -2, 3]).argmax() == 2
+
+
+def test_a_linear_head_moves_as_in_scikit_learns_ridge_logistic_regression():
+    rng, labels = np.random.default_rng(0), np.arange(24) % 3 // 2
+    inputs = rng.normal(size=(24, 40)) + labels[:, None] * 0.3
+    gradients = torch.tensor(inputs[:, None] * [[-0.5], [0.5]], dtype=torch.float32)
+    change = weight_change(gradients, torch.zeros(24, 2), torch.tensor(labels))
+    prior = PRIOR_SD**2 / (inputs.var(0).sum() / 4)
+    expected = LogisticRegression(C=prior, class_weight="balanced", tol=1e-8, max_iter=1000).fit(inputs, labels)
+    assert change.numpy() == pytest.approx(expected.coef_[0], abs=2e-3)
