@@ -33,7 +33,8 @@ def threshold(metrics: Mapping[str, Any]) -> str:
         return f"{text} {value}."
     own = [each for each in metrics.get("thresholds", {}).values() if each is not None]
     span = f" ({min(own):.3f} to {max(own):.3f})" if own else ""
-    return f"{text} {value}. That is the mean of the folds' own thresholds{span}, which these figures use."
+    whose = "The folds had their own" if "adaptation" in metrics else "That is the mean of the folds' own"
+    return f"{text} {value}. {whose} thresholds{span}, which these figures use."
 
 
 def added_value_table(metrics: Mapping[str, Any]) -> Table:

@@ -28,13 +28,13 @@ FEWEST_PATIENTS = 5
 FEATURE_TOLERANCE = 0.1
 
 NO_CONTRAST = "its vessels do not enhance (FLAIR, or T1 without contrast?)"
+CONTRAST = "its vessels enhance (T1 with contrast?)"
 ODD_FEATURES = "it looks different to the encoder (another sequence or scanner?)"
 # What a low and a high value say, by aspect. The first that applies explains those below it.
 REASONS = {
     "slices": ("it has far fewer slices", "it has far more slices"),
     "outline": ("its shape differs (another body part?)", "it fills the frame (not a head, or cut off?)"),
     "contrast": ("its tissue contrast differs (another sequence?)",) * 2,
-    "enhancement": (NO_CONTRAST, "its vessels are bright (another sequence?)"),
     "rim": ("it seems to have no skull", "it seems to have a skull"),
 }
 
@@ -66,7 +66,7 @@ class Familiarity:
         for modality, described in enumerate(descriptions.swapaxes(0, 1)):
             present = ~np.isnan(described).any(1)
             owners = np.asarray(patients)[present]
-            ranges.append(_aspect_ranges(described[present], owners, share * FALSE_ALARMS / len(ASPECTS)))
+            ranges.append(_aspect_ranges(described[present], owners, share * FALSE_ALARMS / len(REASONS)))
             own = np.empty(0) if features is None else features[present, modality]
             feature_ranges.append(_feature_range(own, owners, share * ODD_SHARE))
         return cls(ranges, feature_ranges)
@@ -98,11 +98,14 @@ class Familiarity:
         distance = usual.distance(features[index]) / usual.limit if usual and features is not None else 0
         rim = found.pop("rim", "")
         odd, far = rim or (ODD_FEATURES if distance > 1 else ""), distance > FAR
-        if (vessels := ranges.get("enhancement")) and vessels.centre[0] > ENHANCED:
-            value, far = description[_columns("enhancement")], bool(rim) or distance > FAR_FROM_ENHANCED
-            below, level = ODD_UNENHANCED if odd else UNENHANCED
-            if vessels.deviations(value)[0] < -below and value[0] < level:
-                found["enhancement"] = NO_CONTRAST
+        if vessels := ranges.get("enhancement"):
+            value, (spreads, level) = description[_columns("enhancement")], ODD_UNENHANCED if odd else UNENHANCED
+            if vessels.centre[0] > ENHANCED:
+                far = bool(rim) or distance > FAR_FROM_ENHANCED
+                if vessels.deviations(value)[0] < -spreads and value[0] < level:
+                    found["enhancement"] = NO_CONTRAST
+            elif odd and vessels.deviations(value)[0] > spreads and value[0] > ENHANCED:
+                found["enhancement"] = CONTRAST
         return next(iter(found.values()), "" if sure and not far else odd)
 
     def state(self) -> dict[str, Any]:

@@ -100,15 +100,14 @@ def test_a_runs_sensitivity_carries_over(home, local, tmp_path):
     assert (answers(new.model, local) >= new.model.threshold)[table(local).label == "tumour"].all()
 
 
-@pytest.mark.parametrize("name", ["format-1/forest.ckpt", "format-2/lesions.ckpt"])
-def test_a_stored_forest_or_network_can_be_adapted(name, local, tmp_path):
+@pytest.mark.parametrize(
+    ("name", "variant"), [("format-1/forest.ckpt", "grades"), ("format-2/lesions.ckpt", "tumours")]
+)
+def test_a_stored_forest_or_network_can_be_adapted(name, variant, tmp_path):
     classes = list(json.loads((STORED / "expected.json").read_text())[name])
-
-    def relabelled(rows):
-        rows = rows[rows.label == "tumour"][:7]
-        return rows.assign(label=np.resize(classes[:2], len(rows)))
-
-    run = slicewise.adapt(STORED / name, edited(local, tmp_path / "few.csv", relabelled), tmp_path / "run", QUIET)
+    scans = write_demo_cohort(tmp_path / "scans", variant, patients=6, seed=13)
+    few = edited(scans, tmp_path / "few.csv", lambda rows: rows.assign(label=np.resize(classes[:2], len(rows))))
+    run = slicewise.adapt(STORED / name, few, tmp_path / "run", QUIET)
     assert any("Too few patients to be sure" in notice for notice in run.metrics["notices"])
     assert run.model.predict(STORED / "phantom.nii.gz", mask=STORED / "phantom-mask.nii.gz").predicted in classes
 
@@ -128,5 +127,5 @@ def test_a_linear_head_moves_as_in_scikit_learns_ridge_logistic_regression():
     gradients = torch.tensor(inputs[:, None] * [[-0.5], [0.5]], dtype=torch.float32)
     change = weight_change(gradients, torch.zeros(24, 2), torch.tensor(labels))
     prior = PRIOR_SD**2 / (inputs.var(0).sum() / 4)
-    expected = LogisticRegression(C=prior, class_weight="balanced", tol=1e-8, max_iter=1000).fit(inputs, labels)
+    expected = LogisticRegression(alpha=1 / prior, class_weight="balanced", tol=1e-8, max_iter=1000).fit(inputs, labels)
     assert change.numpy() == pytest.approx(expected.coef_[0], abs=2e-3)

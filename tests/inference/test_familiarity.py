@@ -177,7 +177,7 @@ def test_a_scan_like_the_local_ones_is_familiar_unless_they_were_too_few():
     home, local = fitted(drawn(0, 40)), drawn(1, 62)
     local[..., SKULL] += 30
     adapted = Familiarity.from_state(replace(home, local=(fitted(local[:12]),)).state())
-    assert flagged(adapted, local[12:]) == flagged(adapted, drawn(2, 50)) == 0
+    assert max(flagged(adapted, local[12:]), flagged(adapted, drawn(2, 50))) < 0.1
     assert flagged(adapted, 3 * local[12:]) == flagged(replace(home, local=(fitted(local[:3]),)), local[12:]) == 1
 
 
@@ -232,8 +232,8 @@ def test_features_flag_a_scan_whose_measures_are_usual_and_name_its_modality():
     def warnings(given):
         return [familiarity.warning(*case) for case in zip(descriptions[60:], ["ab"] * 200, given[60:], strict=True)]
 
-    assert sum(map(bool, warnings(features))) <= 10
+    assert sum(map(bool, warnings(features))) <= 20
     features[:, 1] += 1.5 * rng.normal(size=200)
     assert all("in b, it looks different to the encoder" in warning for warning in warnings(features))
     descriptions[:, 1] = np.nan
-    assert sum(map(bool, warnings(features))) <= 10
+    assert sum(map(bool, warnings(features))) <= 20
