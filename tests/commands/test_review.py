@@ -65,9 +65,12 @@ def test_a_run_on_reviewed_labels_says_so_and_keeps_the_notes_private(run, phant
     assert dict(listed(run)["marks"]).keys() == {"phantom-5-001", "phantom-5-002"}
 
 
-def test_test_repeats_the_review_and_writes_no_page_without_a_report(run, tmp_path):
-    assert call("test", "--ckpt_path", run / "model.ckpt", "--out", tmp_path, "--report", "false") == 0
-    assert list(table(tmp_path / "predictions.csv").label) == list(table(run / "predictions.csv").label)
-    assert metrics(tmp_path)["unfamiliar"] == metrics(run)["unfamiliar"]
-    assert "The labels were reviewed" in metrics(tmp_path)["notices"][0]
-    assert not list(tmp_path.glob("review*"))
+def test_test_scores_a_later_review_and_writes_no_page_without_a_report(run, tmp_path):
+    review, out = tmp_path / "later.csv", tmp_path / "test"
+    review.write_text("case,mark\nphantom-5-001,wrong\nphantom-5-002,unusable\nphantom-5-003,unusable\n")
+    assert call("test", "--ckpt_path", run, "--data.review", review, "--out", out, "--report", "false") == 0
+    before = table(run / "predictions.csv").query("case != 'phantom-5-003'")
+    assert list(table(out / "predictions.csv").label) == list(before.label)
+    assert metrics(out)["unfamiliar"]["cases"] >= 15
+    assert "2 had to be left out" in metrics(out)["notices"][0]
+    assert not list(out.glob("review*"))
