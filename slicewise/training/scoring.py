@@ -26,10 +26,10 @@ from slicewise.imaging.readers import read_scan
 from slicewise.imaging.scan import Scan
 from slicewise.imaging.slicing import Slices, as_scan
 from slicewise.inference.evidence import slice_tiles
-from slicewise.inference.familiarity import Familiarity, describe
 from slicewise.inference.model import Model, Prediction
 from slicewise.inference.network_scorer import NetworkScorer
 from slicewise.inference.scorer import Scorer
+from slicewise.lightning_modules.classifier import familiarity_of
 from slicewise.parallel import in_parallel
 from slicewise.training.ranks import Ranks
 from slicewise.training.recipe import Recipe
@@ -174,15 +174,12 @@ def prediction_row(case: Case, fold: str, predicted: str | None, probabilities: 
 
 def _with_own_familiarity(folds: Folds, cohort: PreparedCohort) -> Folds:
     """The ensemble's has seen every fold's test cases. Each fold gets one that is fitted without its own."""
-    model, cases = next(iter(folds.values()))[0], cohort.cases
-    descriptions, features = np.array([describe(cohort.slices(case)) for case in cases]), None
-    if isinstance(model.scorer, NetworkScorer) and any(model.familiarity.features):
-        scorer = replace(model.scorer, cached=True)
-        features = np.array([scorer.mean_features(cohort.slices(case)) for case in cases])
-    patients, own = np.array([cohort.audit.groups[case.id] for case in cases]), {}
+    first, scorer, own = next(iter(folds.values()))[0], None, {}
+    if isinstance(first.scorer, NetworkScorer) and any(first.familiarity.features):
+        scorer = replace(first.scorer, cached=True)
     for name, (model, tested) in folds.items():
-        kept = ~np.isin([case.id for case in cases], [case.id for case in tested])
-        usual = Familiarity.fit(descriptions[kept], list(patients[kept]), None if features is None else features[kept])
+        ids = {case.id for case in tested}
+        usual = familiarity_of(cohort, [case for case in cohort.cases if case.id not in ids], scorer)
         own[name] = replace(model, familiarity=usual), tested
     return own
 

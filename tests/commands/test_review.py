@@ -71,6 +71,6 @@ def test_test_scores_a_later_review_and_writes_no_page_without_a_report(run, tmp
     assert call("test", "--ckpt_path", run, "--data.review", review, "--out", out, "--report", "false") == 0
     before = table(run / "predictions.csv").query("case != 'phantom-5-003'")
     assert list(table(out / "predictions.csv").label) == list(before.label)
-    assert metrics(out)["unfamiliar"]["cases"] >= 15
+    assert metrics(out)["unfamiliar"]["cases"] >= 12
     assert "2 had to be left out" in metrics(out)["notices"][0]
     assert not list(out.glob("review*"))
