@@ -194,10 +194,10 @@ run.cases.forEach((item, n) => {
   fill(item);
 });
 const widths = columns.map(([name], n) => 3 + Math.min(32, run.cases.reduce(
-  (most, item) => Math.max(most, item.row.cells[n].textContent.length), name === "Mark" ? "unusable".length : name.length + 2,
+  (most, item) => Math.max(most, item.row.cells[n].textContent.length), name === "Mark" ? "unusable".length : name.length + 1,
 )));
 $("table").style.setProperty("--columns", widths.map((width) => `${width}fr`).join(" "));
-$("table").style.minWidth = `${0.9 * widths.reduce((sum, width) => sum + width)}ch`;
+$("table").style.minWidth = `${0.85 * widths.reduce((sum, width) => sum + width)}ch`;
 list();
 showMarks();
 openCase(run.cases[location.hash.slice(1) - 1]);
