@@ -24,11 +24,12 @@ from slicewise.cohorts.names import abridged, column_key, folded
 from slicewise.cohorts.review import reviewed
 from slicewise.cohorts.splits import Split, column_folds, k_folds, repeated_splits, single_split
 from slicewise.console import say
-from slicewise.datamodules.augmentation import Augmentation, transformed
+from slicewise.datamodules.augmentation import ROTATION, Augmentation, transformed
 from slicewise.datamodules.datasets import Batches, CaseBatches, SliceInputs
 from slicewise.datamodules.outlining import fair_splits, to_outline
 from slicewise.datamodules.prepared import PreparedCohort
 from slicewise.datamodules.sampler import StepSampler
+from slicewise.datamodules.scanners import SLIGHT_TURN, OtherHospital
 from slicewise.datamodules.selection import NO_MASK, checked, chosen_modalities, without_failed, without_seen
 from slicewise.datamodules.slice_grid import matching, slice_grid
 from slicewise.errors import InputError, require, require_choices
@@ -89,6 +90,9 @@ class CohortDataModule(LightningDataModule):
         align: Register each case's modalities rigidly to its first.
         augment: Mirror, turn, shift, scale and brighten the training scans at random.
         transform: A MONAI transform to augment with instead. It takes (modalities, H, W, slices) in [0, 1].
+        vary_scanner: Also change their contrast, sharpness, noise and bias field, and dim or strip the skull.
+        incidental_findings: Also paint white-matter lesions, wide ventricles and wide sulci into scans of every class,
+            so that the model learns that they are no tumour. Turn it off if the classes differ in these.
         copies: How many augmented copies of each training scan a frozen encoder encodes.
         modality_dropout: The chance of hiding each modality of a training case. One always stays.
         batch_size: Cases a step, on each device. Without it, 8 volumes or 32 single images.
@@ -125,6 +129,8 @@ class CohortDataModule(LightningDataModule):
     # Two DataModules that differ only in how they load are equal: they have the same cases and split.
     augment: bool = field(default=True, compare=False)
     transform: Callable | None = field(default=None, compare=False)
+    vary_scanner: bool = field(default=False, compare=False)
+    incidental_findings: bool = field(default=False, compare=False)
     copies: int = field(default=0, compare=False)
     modality_dropout: float = field(default=0.1, compare=False)
     batch_size: int | None = field(default=None, compare=False)
@@ -274,7 +280,10 @@ class CohortDataModule(LightningDataModule):
         shape, augment = self.cohort.preprocessing, None
         if augmented and self.augment:
             own = self.transform and partial(transformed, deepcopy(self.transform))
-            augment = own or Augmentation(shape.size, shape.plane == "sagittal")
+            varied = self.incidental_findings or self.vary_scanner
+            augment = own or Augmentation(shape.size, shape.plane == "sagittal", SLIGHT_TURN if varied else ROTATION)
+            if varied:
+                augment = OtherHospital(shape.modalities, self.incidental_findings, self.vary_scanner, augment)
         return SliceInputs(self.cohort.pixels, shape.modalities, augment, self.modality_dropout, mirror_axis)
 
     def setup(self, stage: str) -> None:

@@ -19,6 +19,8 @@ from slicewise.inference.features import FrozenFeatures
 from slicewise.networks.classifier import Classifier
 
 HALF = {"bf16-mixed": torch.bfloat16, "16-mixed": torch.float16, "32-true": None}
+# From this many slices on, neighbours are much alike, and two copies with half of them teach more than a whole one.
+DENSE_SLICES = 16
 
 
 def content_seed(pixels: np.ndarray) -> int:
@@ -31,7 +33,8 @@ class FeatureInputs:
     """Gives a batch its `features`.
 
     A case's versions are numbered: itself, its mirror image if that is used, then its augmented copies. Training
-    draws one of them. Outside it, a case comes as all those before the copies.
+    draws one of them. Outside it, a case comes as all those before the copies. Where there are copies, a head that
+    reads patches trains on every other slice of a long scan.
 
     Args:
         slices: What is encoded.
@@ -61,6 +64,9 @@ class FeatureInputs:
         else:
             versions = [(case, number) for case in cases for number in range(self._views)]
         loaded = [self.one(*version) for version in versions]
+        if rng:
+            pairs = zip(versions, loaded, strict=True)
+            loaded = [self._thinned(each, rng) if number < self._views else each for (_, number), each in pairs]
         # NumPy asks for huge pages, without which filling a large batch takes three times as long.
         features = torch.from_numpy(np.empty((len(loaded), max(map(len, loaded)), *loaded[0].shape[1:]), np.float32))
         for row, (case, _), each in zip(features, versions, loaded, strict=True):
@@ -92,7 +98,11 @@ class FeatureInputs:
             return np.ascontiguousarray(np.flip(pixels, self.slices.mirror_axis)) if number else pixels
         rng = np.random.default_rng([content_seed(pixels), number])
         slices = replace(self.slices, modality_dropout=0) if self._separable else self.slices
-        return slices.one(case, rng).numpy()
+        return replace(slices, pixels=lambda _: self._thinned(pixels, rng)).one(case, rng).numpy()
+
+    def _thinned(self, slices: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        thin = self.copies and len(slices) >= DENSE_SLICES and self.plain.classifier.readout.head.reads_patches
+        return slices[rng.integers(2) :: 2] if thin else slices
 
 
 def encoded(

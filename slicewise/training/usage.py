@@ -9,6 +9,7 @@ COHORT = "data.root data.demo data.label_column data.mask_scheme data.skip_faile
 LABELS = "data.classes data.exclude data.positive data.shuffle_labels data.by data.covariates data.review"
 SPLIT = "seed_everything method data.val data.test data.on_leak data.allow_leaks data.modalities data.plane"
 SLICES = "data.size data.pixels data.max_slices data.bias_correction"
+VARYING = "data.vary_scanner data.incidental_findings"
 # The settings that each kind of run can use at all.
 USES = {
     "own cases": f"{RUN} data.by data.review data.skip_failed".removeprefix("config"),
@@ -49,7 +50,8 @@ def unused_by(recipe: Recipe, key: str, command: str = "fit") -> str | None:
         (outlines, "data.mask_scheme", "outlines take the place of the masks"),
         (not (named or outlines), "data.separate_ids", "no trained model is named"),
         (command == "crossval" and not config.repeats, "data.test", "the folds decide which cases are tested"),
-        (not data.augment, "data.copies", "--data.augment is false"),
+        (not data.augment, f"data.copies {VARYING}", "--data.augment is false"),
+        (not (tuned or data.copies or config.model.finetune_epochs), VARYING, "--data.copies is 0"),
         (data.size, "data.pixels", "--data.size is given"),
         (data.root, "data.demo", "--data.root is given"),
     ]
