@@ -44,7 +44,7 @@ def with_covariates(
         return fit_regression(inputs.loc[ids], cohort.labels(ids))
 
     def out_of_fold(inputs: pd.DataFrame, cases: Sequence[Case], ids: Sequence[str]) -> np.ndarray:
-        regressions = {}
+        regressions: dict[str, Regression] = {}
         for train, held_out in inner_folds(cases, cohort.audit.groups, INNER_FOLDS, data.seed):
             regressions |= dict.fromkeys((case.id for case in held_out), fitted(inputs, train))
         return np.array([regressions[name].logits(row) for name, *row in inputs.loc[ids].itertuples()])

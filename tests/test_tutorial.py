@@ -27,7 +27,8 @@ def test_from_an_export_and_a_sheet_to_the_files_of_a_paper(tmp_path, tiny_timm,
     sheet.assign(Name="Doe").to_excel("patients.xlsx", index=False)
     rows[["case"]].assign(predicted=rows.label).to_csv("readings.csv", index=False)
     Path("review.csv").write_text(f"case,mark\n{rows.case[0]},unusable\n")
-    write_demo_cohort(Path("other"), "grades", patients=4, seed=9)
+    write_demo_cohort(Path("other"), "grades", patients=6, seed=9)
+    write_demo_cohort(Path("new"), "grades", patients=1, seed=10)
     # A recipe in the working folder comes before the shipped one. This one has a tiny encoder and downloads nothing.
     recipe = yaml.safe_load((SHIPPED / "pretrained/classify.yaml").read_text())
     recipe["model"] |= {"encoder": "test_vit", "depths": None, "weights": str(tiny_timm()[3]), "inner_folds": 2}
@@ -35,10 +36,10 @@ def test_from_an_export_and_a_sheet_to_the_files_of_a_paper(tmp_path, tiny_timm,
     Path("pretrained").mkdir()
     Path("pretrained/classify.yaml").write_text(yaml.safe_dump(recipe | {"folds": 2, "trainer": {"max_epochs": 1}}))
 
-    for command in re.findall(r"```bash\n(.*?)```", PAGE, re.DOTALL):
-        program, *arguments = shlex.split(command.replace("\\\n", ""))
+    for command in "".join(re.findall(r"```bash\n(.*?)```", PAGE, re.DOTALL)).replace("\\\n", "").splitlines():
+        program, *arguments = shlex.split(command)
         # Drawing takes most of the time, and the page names no file of these runs.
-        quick = ["--report", "false"] * (arguments[0] == "test")
+        quick = ["--report", "false"] * (arguments[0] in ("test", "adapt"))
         assert program == "slicewise" and cli.main(arguments + quick) == 0, command
 
     run = Path("runs/grade")
@@ -49,4 +50,4 @@ def test_from_an_export_and_a_sheet_to_the_files_of_a_paper(tmp_path, tiny_timm,
     assert metrics(run)["by_case"]["cases"] == 14 and {"age", "sex"} <= set(metrics(run)["by_column"])
     assert metrics(Path("runs/reviewed"))["by_case"]["cases"] == 13
     assert metrics(Path("runs/external"))["added_value"]["gain"]["auc"]["value"] is not None
-    assert Path("comparison.html").is_file() and list(table("predictions.csv").error) == [""] * 4
+    assert Path("comparison.html").is_file() and list(table("predictions.csv").error) == [""]

@@ -21,6 +21,11 @@ from slicewise.inference.covariates import covariate_warnings
 from slicewise.inference.model import Model
 from slicewise.training.scoring import prediction_row
 
+BELOW_CHANCE = (
+    "The covariates alone scored below chance, as useless ones can in a small cohort. That inflates the gain, so judge "
+    "the images by whether the AUC of both lies above 0.5."
+)
+
 
 def with_added_value(
     results: Results, cohort: PreparedCohort, folds: Mapping[str, tuple[Model, Sequence[Case]]], folder: Path
@@ -47,6 +52,8 @@ def with_added_value(
     figures = {part: estimates(each) for part, each in answers.items()}
     figures["gain"] = paired_differences(answers["both"], answers["covariates"])
     added = {part: headline(values, results.positive) for part, values in figures.items()}
+    if (area := added["covariates"]["auc"]["value"]) is not None and area < 0.5:
+        cohort.notices.append(BELOW_CHANCE)
     warned = {(case.id, text) for _, model, case in work for text in covariate_warnings(model.joints, case)}
     counts = Counter(sorted(text for _, text in warned))
     cohort.notices.extend(

@@ -52,6 +52,7 @@ def test_where_age_is_noise_the_gain_is_clear(run):
         assert added[part]["auc"]["value"] == pytest.approx(areas[part])
     assert added["gain"]["auc"]["value"] == pytest.approx(areas["both"] - areas["covariates"])
     assert added["both"]["auc"] == metrics(run)["by_case"]["auc"]
+    assert ("below chance" in str(metrics(run)["notices"])) == (areas["covariates"] < 0.5)
 
 
 def test_where_age_decides_the_gain_holds_zero(cohort, tmp_path):
