@@ -155,3 +155,5 @@ def test_any_label_keeps_a_normal_class_negative_and_refuses_measurements(phanto
     assert data.cohort.task.classes == ("normal", "glioma")
     with pytest.raises(slicewise.InputError, match="regression and survival analysis are out of its scope"):
         CohortDataModule(phantoms, label_column="age", positive="*").open()
+    with pytest.raises(slicewise.InputError, match="survival analysis, and several labels at once"):
+        CohortDataModule(phantoms, label_column="[time, event]").read()

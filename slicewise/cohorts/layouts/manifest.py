@@ -26,6 +26,8 @@ def open_manifest(root: Path, request: Request) -> Cohort | None:
     image_columns = _image_columns(path, table)
     if request.labelled:
         fix = "Add it, or name another with --data.label_column (--label_column outside training)."
+        if "," in label_column:
+            fix = "Name one column of classes: survival analysis, and several labels at once, are out of scope."
         _require(path, table, "label", label_column, fix, InputError if request.label_column else NoLabels)
         _require(path, table, "patient", patient_column, "Splits need it to keep each patient on one side.")
     rows = {
