@@ -23,7 +23,7 @@ from slicewise.networks.precision import fast_half
 # The decoder is shown this share of the slices that the head was, which keeps it within half of a recipe's time.
 SHARE, LEAST_STEPS, MOST_STEPS, MOST_SLICES, MOST_CASES = 0.2, 200, 1500, 3000, 1200
 BATCH, RATE, WARM_UP, WITH_TUMOUR = 8, 8e-3, 15, 0.65
-LEAST_PER_CLASS = 12
+LEAST_PER_CLASS, MOST_EPOCHS = 12, 20
 # In each round, the share of each class's outlines that teach.
 CONFIDENT = (0.55, 0.85, 0.85)
 
@@ -48,7 +48,8 @@ def learn_outlines(
     cohort, fold, classes = data.cohort, scorer.folds[0], data.cohort.task.classes
     slabs, normal = cohort.preprocessing.max_slices, normal_classes(classes)
     # Neighbouring slices are much alike, so a volume counts as 16 at most.
-    if (steps := min(int(SHARE * len(cases) * min(slabs, 16) * epochs / BATCH), MOST_STEPS)) < LEAST_STEPS:
+    shown = len(cases) * min(slabs, 16) * min(epochs, MOST_EPOCHS)
+    if (steps := min(int(SHARE * shown / BATCH), MOST_STEPS)) < LEAST_STEPS:
         return None
     order = np.random.default_rng(0).permutation(len(cases))
     most, shuffled = min(MOST_SLICES // slabs, MOST_CASES), [cases[index] for index in order]
