@@ -1,7 +1,6 @@
 """What is no tumour, though it is bright or odd: white-matter lesions, wide ventricles and wide sulci.
 
-A cohort's normal scans seldom have these, and a screener then learns that bright means tumour. They are painted into
-scans of every class, so they say nothing about the label.
+A cohort's normal scans seldom have these, and a screener then learns that bright means tumour.
 """
 
 from collections.abc import Sequence
@@ -32,9 +31,9 @@ def with_findings(pixels: Tensor, brain: Tensor, modalities: Sequence[str], rng:
     fluid = binary_opening((small < 0.68) & (depth > rng.uniform(24, 32)), np.ones((1, 2, 1)))
     widening = rng.uniform(1, 7) * (rng.random() < 0.5)
     beyond = _distance(torch.from_numpy(~fluid)) - widening * (1 + 0.2 * mottle(small, 20, rng))
+    beyond, depth = interpolate(torch.stack([beyond, depth]), pixels.shape[2:], mode="bilinear")
     ventricles = (-beyond / 0.6).sigmoid() * ((depth - 14) / 2).sigmoid() * (widening > 0)
     lesions = _lesions(beyond, depth, rng)
-    lesions, ventricles = interpolate(torch.stack([lesions, ventricles]), pixels.shape[2:], mode="bilinear")
     atrophy = rng.uniform(0.5, 1) * (rng.random() < 0.5) * blurred(brain, 2)
     reach = max(1, round(rng.uniform(0.6, 1.8) * millimetre(pixels)))
     brightness, darkness, painted = rng.uniform(0.3, 1.1), rng.uniform(0.08, 0.35), []

@@ -15,24 +15,27 @@ from slicewise.datamodules.incidental import with_findings
 from slicewise.imaging.brain import brain_mask
 from slicewise.imaging.morphology import filled
 
-# The shares of training scans that get incidental findings, and another scanner's looks.
-WITH_FINDINGS, RESCANNED = 0.75, 0.85
+# The share of training scans that get another scanner's looks.
+RESCANNED = 0.85
+# The shares of normal scans, and of the others, that get incidental findings. In too many of the others, a finding
+# would be taken for a faint tumour. In none of them, its absence would be.
+FINDINGS_IF_NORMAL, FINDINGS_OTHERWISE = 0.8, 0.35
 # Radians. Slices are cropped to the head, so a larger turn moves a tumour out of them too often.
 SLIGHT_TURN = 0.08
 
 
 @dataclass(frozen=True)
 class OtherHospital:
-    """An `Augment` that varies the patient's `findings`, the `scanner` or both, and `then` applies another."""
+    """An `Augment` that paints `findings` with that chance, varies the `scanner`, and `then` applies another."""
 
     modalities: Sequence[str]
-    findings: bool
+    findings: float
     scanner: bool
     then: Augment
 
     def __call__(self, pixels: Tensor, rng: np.random.Generator) -> Tensor:
         brain = torch.from_numpy(brain_mask(pixels.numpy()).copy())
-        if self.findings and rng.random() < WITH_FINDINGS:
+        if rng.random() < self.findings:
             pixels = with_findings(pixels, brain, self.modalities, rng)
         if self.scanner and rng.random() < RESCANNED:
             pixels = pixels * _scalp(pixels.amax(1), brain, rng)[:, None]
@@ -53,7 +56,7 @@ def _rescanned(image: Tensor, brain: Tensor, rng: np.random.Generator) -> Tensor
     level = image[brain].median().clamp(min=0.05)
     # The contrast changes among the tissues. Air and fluid stay dark.
     image = image * (image / level).clamp(min=0.5) ** (math.exp(rng.uniform(-0.55, 0.3)) - 1)
-    image = image.lerp(torch.cat([image[1:], image[-1:]]), max(0, rng.uniform(-0.3, 0.3)))
+    image = image.lerp(torch.cat([image[1:], image[-1:]]), max(0, rng.uniform(-0.35, 0.35)))
     image = image * (rng.uniform(0, 0.13) * mottle(image, 70, rng, 5) + rng.uniform(-0.1, 0.4)).exp()
     if (draw := rng.random()) < 0.5:
         image = blurred(image, rng.uniform(0.4, 1.7))
