@@ -31,7 +31,7 @@ from slicewise.training.recipe import find_recipe
 
 FOLDS = 5
 # The slices that each recipe makes of its own cohort.
-SHAPES = {"grading": ((182, 154), 24), "typing": ((224, 224), 1)}
+SHAPES = {"grading": ((182, 154), 24), "typing": ((224, 224), 1), "screening": ((238, 84), 24)}
 Scans = Iterable[tuple[str, Scan]]
 
 
@@ -77,10 +77,10 @@ def judged(model: Model, cases: Sequence[Case], cohort: str) -> list[dict[str, o
 
 
 def sequences(data: Path) -> None:
-    """Print how many scans a T1ce model warns of when it is sure of its answer, and when it is not.
+    """Print how many scans a model warns of when it is sure of its answer, and when it is not.
 
     Args:
-        data: The folder that holds brats/, brats-flair/, figshare/, gliomas/ and dicom/.
+        data: The folder that holds brats/, brats-flair/, figshare/, gliomas/, hemispheres/ and dicom/.
     """
 
     def listed(name: str, column: str, step: int = 1) -> Iterator[tuple[str, Scan]]:
@@ -103,6 +103,10 @@ def sequences(data: Path) -> None:
     print("| Trained on | Given | Scans | No encoder: sure | unsure | Encoder: sure | unsure |\n" + "|---" * 7 + "|")
     show("grading", {**volumes, "plain T1 with a skull": [("", head)]})
     show("typing", slices)
+    halves = (
+        (patient, Scan(scan.voxels[:120], scan.affine)) for patient, scan in listed("brats-flair", "image_t1ce", 2)
+    )
+    show("screening", {"hemispheres": listed("hemispheres", "image"), "BraTS T1ce halves": halves})
 
 
 def cut(scan: Scan, axis: int, share: float) -> Scan:
