@@ -15,7 +15,7 @@ MIN_SCALE = 0.02
 # Float32 rounds a probability to 1 at log-odds of 17. Most held-out cases are kept well short of that.
 MAX_LOG_ODDS = 10.0
 # The shares of held-out answers, nearest to the decision first, that count as a close call and as unsure.
-CLOSE_SHARE, UNSURE_SHARE = 0.015, 0.25
+CLOSE_SHARE, UNSURE_SHARE = 0.01, 0.25
 # However well the classes part, an answer with a margin above this is no close call.
 WIDEST_CLOSE_CALL = 1.5
 

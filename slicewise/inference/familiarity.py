@@ -1,7 +1,7 @@
 """Whether a scan is so unlike those that a model learned from that its answer should not be trusted.
 
-Another sequence, or no head, always earns a warning. Another scanner or a stripped skull need not change a confident
-answer, so that earns one only beside an unsure answer, or where the model depends on contrast enhancement.
+Another sequence, or no head, always earns a warning. A scan that is only odd, as from another scanner, seldom changes a
+sure answer, so it earns one only beside an unsure answer.
 """
 
 from collections.abc import Mapping, Sequence
@@ -17,8 +17,8 @@ __all__ = ["Familiarity", "describe"]
 
 # The shares of new, familiar cases outside the ranges of the measures and of the features, over all modalities.
 FALSE_ALARMS, ODD_SHARE = 0.003, 0.04
-# Features at this multiple of their limit earn a warning whatever the answer. Plain T1 lies close to T1ce.
-FAR, FAR_FROM_ENHANCED = 2.5, 1.25
+# Features and measures at these multiples of their limit earn a warning whatever the answer. Plain T1 is close to T1ce.
+FAR, FAR_FROM_ENHANCED, FAR_MEASURES = 2.5, 1.25, 1.4
 # Scans with this much `enhancement` have contrast. Beside such training scans, one has none if it is so many SDs below
 # them and also below a level. Less will do for a scan that is odd in other ways.
 ENHANCED, UNENHANCED, ODD_UNENHANCED = 0.6, (2.0, 0.3), (1.0, 0.6)
@@ -90,18 +90,19 @@ class Familiarity:
 
     def _reason(self, index: int, description: np.ndarray, features: np.ndarray | None, sure: bool) -> str:
         """Why one modality earns a warning, or ""."""
-        ranges, usual, found = self.ranges[index], self.features[index], {}
+        ranges, usual, beyond, found = self.ranges[index], self.features[index], {}, dict[str, str]()
         for aspect in filter(ranges.__contains__, REASONS):
             values = description[_columns(aspect)]
-            if ranges[aspect].distance(values) > ranges[aspect].limit:
-                found[aspect] = REASONS[aspect][int(ranges[aspect].deviations(values).sum() > 0)]
+            if (multiple := ranges[aspect].distance(values) / ranges[aspect].limit) > 1:
+                beyond[aspect] = REASONS[aspect][int(ranges[aspect].deviations(values).sum() > 0)]
+                found |= {aspect: beyond[aspect]} if multiple > FAR_MEASURES else {}
         distance = usual.distance(features[index]) / usual.limit if usual and features is not None else 0
-        rim = found.pop("rim", "")
-        odd, far = rim or (ODD_FEATURES if distance > 1 else ""), distance > FAR
+        rim, far = found.pop("rim", ""), distance > FAR
+        odd = next(iter(beyond.values()), ODD_FEATURES if distance > 1 else "")
         if vessels := ranges.get("enhancement"):
             value, (spreads, level) = description[_columns("enhancement")], ODD_UNENHANCED if odd else UNENHANCED
             if vessels.centre[0] > ENHANCED:
-                far = bool(rim) or distance > FAR_FROM_ENHANCED
+                far = distance > FAR_FROM_ENHANCED if usual else bool(rim)
                 if vessels.deviations(value)[0] < -spreads and value[0] < level:
                     found["enhancement"] = NO_CONTRAST
             elif odd and vessels.deviations(value)[0] > spreads and value[0] > ENHANCED:

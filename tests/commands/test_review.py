@@ -49,7 +49,7 @@ def test_every_tested_case_has_its_slices_evidence_and_outline(run):
 
 def test_a_fold_is_warned_of_what_its_own_training_cases_lack(run):
     warned = [case["groups"] for case in listed(run)["cases"] if "unfamiliar" in case["warnings"]]
-    assert warned.count(["south"]) >= 12
+    assert warned.count(["south"]) > 15 / 2  # A sure answer excuses a scan that is only a little odd.
 
 
 def test_a_run_on_reviewed_labels_says_so_and_keeps_the_notes_private(run, phantoms):

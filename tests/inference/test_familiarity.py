@@ -191,7 +191,7 @@ def test_close_calls_are_rare_and_often_wrong(classes):
         margin(probabilities, calibration.threshold) < calibration.close,
         probabilities.argmax(1) != labels[600:],
     )
-    assert 0.005 < close.mean() < 0.03
+    assert 0.001 < close.mean() < 0.025
     assert wrong[close].mean() > 5 * wrong[~close].mean()
 
 
