@@ -1,6 +1,5 @@
 """From BraTS files to training tensors: the first time, and from a warm cache with augmentation."""
 
-from collections import defaultdict
 from pathlib import Path
 
 from benchmarks.measuring import CORES, Measured, Row, apart, brats_files, row, scratch, so_far
@@ -65,8 +64,7 @@ def _slicewise(files: list[Path]) -> tuple[Measured, Measured]:
             keys[case.id] = slices_key({"t1ce": digest(case.images["t1ce"])}, settings)
         return cached_pixels(case.images, keys[case.id], settings)
 
-    augmentation = Augmentation(settings.size)
-    inputs = SliceInputs(pixels, settings.modalities, defaultdict(lambda: augmentation))
+    inputs = SliceInputs(pixels, settings.modalities, Augmentation(settings.size))
     cold = so_far(seconds(lambda: list(in_parallel(lambda case: inputs.one(case, None), cases))) / len(files))
     batches = [cases[start : start + BATCH] for start in range(0, len(cases), BATCH)]
     return cold, so_far(seconds(lambda: [inputs(batch, rng) for batch in batches], EPOCHS) / len(files))

@@ -24,12 +24,12 @@ from slicewise.cohorts.names import abridged, column_key, folded
 from slicewise.cohorts.review import reviewed
 from slicewise.cohorts.splits import Split, column_folds, k_folds, repeated_splits, single_split
 from slicewise.console import say
-from slicewise.datamodules.augmentation import ROTATION, Augment, Augmentation, transformed
+from slicewise.datamodules.augmentation import Augment, Augmentation, transformed
 from slicewise.datamodules.datasets import Batches, CaseBatches, SliceInputs
 from slicewise.datamodules.outlining import fair_splits, to_outline
 from slicewise.datamodules.prepared import PreparedCohort
 from slicewise.datamodules.sampler import StepSampler
-from slicewise.datamodules.scanners import FINDINGS_IF_NORMAL, FINDINGS_OTHERWISE, SLIGHT_TURN, OtherHospital
+from slicewise.datamodules.scanners import OtherHospital
 from slicewise.datamodules.selection import NO_MASK, checked, chosen_modalities, without_failed, without_seen
 from slicewise.datamodules.slice_grid import matching, slice_grid
 from slicewise.errors import InputError, require, require_choices
@@ -90,10 +90,10 @@ class CohortDataModule(LightningDataModule):
         align: Register each case's modalities rigidly to its first.
         augment: Mirror, turn, shift, scale and brighten the training scans at random.
         transform: A MONAI transform to augment with instead. It takes (modalities, H, W, slices) in [0, 1].
-        vary_scanner: Also change their contrast, sharpness, noise and bias field, and dim or strip the skull.
-        incidental_findings: Also paint white-matter lesions, wide ventricles and wide sulci into them, most often
-            into the normal ones, so that the model learns that they are no tumour. Turn it off if they are
-            what the label is about.
+        vary_scanner: Instead of mirroring them, change their contrast, sharpness, noise and bias field, and dim or
+            strip the skull.
+        incidental_findings: Also paint white-matter lesions, wide ventricles and wide sulci into scans of every class,
+            so that the model learns that they are no tumour. Turn it off if the classes differ in these.
         copies: How many augmented copies of each training scan a frozen encoder encodes.
         modality_dropout: The chance of hiding each modality of a training case. One always stays.
         batch_size: Cases a step, on each device. Without it, 8 volumes or 32 single images.
@@ -278,17 +278,14 @@ class CohortDataModule(LightningDataModule):
 
     def slice_inputs(self, augmented: bool, mirror_axis: int | None = None) -> SliceInputs:
         """What loads cases' slices."""
-        shape, labels = self.cohort.preprocessing, {case.label for case in self.cohort.cases}
-        augment = {label: self._augment(label) for label in labels} if augmented and self.augment else None
+        shape = self.cohort.preprocessing
+        augment: Augment | None = None
+        if augmented and self.augment:
+            own = self.transform and partial(transformed, deepcopy(self.transform))
+            augment = own or (None if self.vary_scanner else Augmentation(shape.size, shape.plane == "sagittal"))
+            if self.incidental_findings or self.vary_scanner:
+                augment = OtherHospital(shape.modalities, self.incidental_findings, self.vary_scanner, augment)
         return SliceInputs(self.cohort.pixels, shape.modalities, augment, self.modality_dropout, mirror_axis)
-
-    def _augment(self, label: str | None) -> Augment:
-        shape, varied = self.cohort.preprocessing, self.incidental_findings or self.vary_scanner
-        own = self.transform and partial(transformed, deepcopy(self.transform))
-        augment = own or Augmentation(shape.size, shape.plane == "sagittal", SLIGHT_TURN if varied else ROTATION)
-        share = FINDINGS_IF_NORMAL if label in normal_classes(self.cohort.task.classes) else FINDINGS_OTHERWISE
-        findings = share * self.incidental_findings
-        return OtherHospital(shape.modalities, findings, self.vary_scanner, augment) if varied else augment
 
     def setup(self, stage: str) -> None:
         """slicewise's own modules open the data themselves. Any other gets `pixels`, `lengths` and `labels`."""

@@ -1,6 +1,6 @@
 """Datasets whose items are whole batches: of cases for a classifier, and of single slices for the autoencoder."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -98,14 +98,14 @@ class SliceInputs:
     Args:
         pixels: A case's (slices, modalities, H, W).
         modalities: Their names.
-        augment: For training, by class.
+        augment: For training.
         modality_dropout: The chance of hiding each modality in training.
         mirror_axis: If given, a case may come mirrored in training, and is followed by its mirror image outside it.
     """
 
     pixels: Callable[[Case], np.ndarray]
     modalities: tuple[str, ...]
-    augment: Mapping[str | None, Augment] | None = None
+    augment: Augment | None = None
     modality_dropout: float = 0.0
     mirror_axis: int | None = None
 
@@ -121,7 +121,7 @@ class SliceInputs:
         """One case's slices."""
         pixels = torch.tensor(self.pixels(case)).float()
         if rng and self.augment:
-            pixels = self.augment[case.label](pixels, rng)
+            pixels = self.augment(pixels, rng)
         if rng and len(self.modalities) > 1:
             pixels[:, self.hidden(case, rng)] = 0
         return pixels
