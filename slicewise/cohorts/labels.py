@@ -11,6 +11,7 @@ from typing import Self
 
 from slicewise.cohorts.cohort import Case, Cohort
 from slicewise.cohorts.names import abridged, counted, folded, label_key, natural_order, tally, usual_spellings
+from slicewise.console import say
 from slicewise.errors import InputError
 
 Classes = Sequence[str] | Mapping[str, Sequence[str]] | None
@@ -21,6 +22,11 @@ EXCLUDE = "exclude"
 # What people type for "not known". These join a class only by name, lest `*` turn them into tumours.
 PLACEHOLDERS = frozenset({"", "-", "--", "?", "#n/a", "n/a", "na", "nan", "null", "missing", "pending", "unknown"})
 NUMBER = re.compile(r"[-+<>]?\d*[.,]?\d+(e[-+]?\d+)?(y|yrs?|years?|months?|days?|[cm]m3?|ml|cc|kg|%|\+)?")
+# How studies name the class that lacks what they look for. It only settles which class sensitivity refers to.
+NEGATIVE = re.compile(
+    r"\b(no(t|n\w*|rmal\w*|(tumou?r|lesion|cancer)s?)?|without\w*|healthy\w*|controls?|hc|benign|lgg|low(er|grade)?"
+    r"|absent|neg(ative)?|intact|un(methylated|mutated))\b|(wild|wildtype|wt|free)\b|-$"
+)
 MOST_CODES = 12
 LABELS_SHOWN = 20
 
@@ -83,7 +89,8 @@ def assign_classes(
             merges, and `exclude` those to leave out. It has to place every label, by name or with `"*"` for every
             other one. Its labels need not occur, and a class that has no case is dropped.
         exclude: Labels to leave out, wherever `classes` puts them.
-        positive: Required with two classes. "*" takes the second, and is passed over with more.
+        positive: Required with two classes. "*" takes the second, unless only that has a `NEGATIVE` name, and is passed
+            over with more.
     """
     labels = _labels(cohort)
     if classes is None:
@@ -257,15 +264,17 @@ def _task(cohort: Cohort, names: tuple[str, ...], label_map: dict[str, str], lab
 
 
 def _positive_last(names: tuple[str, ...], positive: str | None, label_map: Mapping[str, str]) -> tuple[str, ...]:
-    if positive == ANY_CLASS:
-        return names
     if len(names) > 2:
-        if positive is not None:
+        if positive not in (None, ANY_CLASS):
             raise InputError(
                 f"--data.positive is '{positive}', but there are {len(names)} classes ({abridged(names)}). "
                 "Pass --data.positive null, or select or merge two with --data.classes."
             )
         return names
+    if positive == ANY_CLASS:
+        other, chosen = sorted(names, key=lambda name: not NEGATIVE.search(folded(name.replace("_", " "))))
+        say(f"Sensitivity refers to {chosen}, going by the names. To change that: --data.positive {shlex.quote(other)}")
+        return other, chosen
     meant = {**label_map, **{label_key(name): name for name in names}}.get(label_key(positive or ""))
     if positive is not None and meant in names:
         return names if meant == names[1] else names[::-1]

@@ -268,3 +268,25 @@ def test_a_label_map_that_an_earlier_release_stored_still_matches(classes, expec
     assert list(labels(in_model_classes(cohort, ("normal", "tumour"), stored, classes)).values()) == expected
     with pytest.raises(InputError, match="the model's classes are normal, tumour"):
         in_model_classes(cohort, ("normal", "tumour"), stored, {"lesion": ["stroke"]})
+
+
+@pytest.mark.parametrize(
+    ("negative", "positive"),
+    [
+        ("LGG", "GBM"),
+        ("low-grade", "high-grade"),
+        ("IDH_wildtype", "IDH_mutant"),
+        ("IDHwt", "IDHmut"),
+        ("unmethylated", "methylated"),
+        ("non-codeleted", "codeleted"),
+        ("MGMT-", "MGMT+"),
+        ("normal", "glioma"),
+        ("notumor", "glioma"),
+        ("grade2", "grade3"),
+        ("0", "1"),
+        ("diffuse", "nodular"),
+    ],
+)
+def test_with_no_positive_class_named_the_usual_one_is_taken_and_said(negative, positive, capsys):
+    assert assign_classes(cohort_of(negative, positive), positive="*").classes == (negative, positive)
+    assert f"--data.positive {negative}" in capsys.readouterr().out
