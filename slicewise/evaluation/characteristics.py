@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 import pandas as pd
 
 from slicewise.cohorts.names import patient_key
-from slicewise.evaluation.results import Results
+from slicewise.evaluation.results import Results, other_column
 from slicewise.evaluation.subgroups import measurements, subgroups
 from slicewise.evaluation.table import Row, Table
 from slicewise.evaluation.wording import UNDEFINED, Cell
@@ -16,7 +16,7 @@ USUAL_COLUMNS = ("age", "sex", "gender", "site")
 
 def described_columns(results: Results) -> list[str]:
     """Those of the cohort that the table describes."""
-    names = dict.fromkeys([*USUAL_COLUMNS, *results.details.get("covariates", ()), *results.by])
+    names = dict.fromkeys([*USUAL_COLUMNS, *map(other_column, results.details.get("covariates", ())), *results.by])
     return [name for name in names if name in results.cases and name not in ("case", "patient")]
 
 

@@ -12,7 +12,7 @@ from slicewise.cohorts.names import natural_order
 from slicewise.evaluation.answers import Answers
 from slicewise.evaluation.calibration import calibration_line
 from slicewise.evaluation.decision_curve import net_benefit
-from slicewise.evaluation.intervals import DRAWS, LEVEL, estimates
+from slicewise.evaluation.intervals import DRAWS, LEVEL, estimates, paired_differences
 from slicewise.evaluation.overlap import outline_figures
 from slicewise.evaluation.results import Results
 from slicewise.evaluation.scoring import MIRRORED, Key, point_values, worst_brier
@@ -25,8 +25,13 @@ EXCLUSION_REASONS = {
     r"it has no .* image$": "No image of the modalities used",
     r"not scored: |the model was trained on": "Patient or scan also used in training",
     r"the review ": "Unusable or mislabelled on review",
+    r"its class has too few": "A class with too few patients",
     "": "Scan or mask failed the checks",
 }
+BELOW_CHANCE = (
+    "The covariates alone scored below chance, as useless ones can in a small cohort. That inflates the gain, so judge "
+    "the images by whether the AUC of both lies above 0.5."
+)
 
 
 def measure(results: Results) -> dict[str, Any]:
@@ -59,6 +64,10 @@ def measure(results: Results) -> dict[str, Any]:
         for name in [results.positive] if results.positive else results.classes:
             metrics["calibration"][name] = calibration_line(answers, name)
             metrics["decision_curve"][name] = {key: each.round(6) for key, each in net_benefit(answers, name).items()}
+        if results.alone:
+            metrics["added_value"] = _added_value(results, answers)
+            area = metrics["added_value"]["covariates"]["auc"]["value"]
+            metrics["notices"] += [BELOW_CHANCE] * (area is not None and area < 0.5)
         if results.patients_known:
             metrics["by_patient"] = _by_patient(answers, metrics["by_case"], results.positive)
         if results.unfamiliar is not None:
@@ -125,6 +134,14 @@ def over_folds(folds: Mapping[str, Mapping[str, Any]], positive: str | None) -> 
         name: {"mean": _number(values.mean()), "sd": _number(values.std()), "folds": int(values.count())}
         for name, values in table.items()
     }
+
+
+def _added_value(results: Results, both: Answers) -> dict[str, Any]:
+    """The figures of the `covariates`, the `images` and `both`, and the paired `gain` of the last over the first."""
+    answers = {part: Answers.from_frame(rows, results.classes) for part, rows in results.alone.items()} | {"both": both}
+    found = {part: estimates(each) for part, each in answers.items()}
+    found["gain"] = paired_differences(both, answers["covariates"])
+    return {part: headline(values, results.positive) for part, values in found.items()}
 
 
 def _by_patient(answers: Answers, by_case: dict[str, Any], positive: str | None) -> dict[str, Any] | None:

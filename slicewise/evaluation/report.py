@@ -94,7 +94,8 @@ def _figures(results: Results, metrics: Mapping[str, Any], answers: Answers | No
             yield "calibration", performance.calibration(answers, results.positive)
             curves, order = performance.by_class(answers, results.positive), answers.classes
             if results.alone and results.positive:
-                curves = {name: (each, results.positive) for name, each in {**results.alone, "Both": answers}.items()}
+                alone = {part.title(): Answers.from_frame(rows, order) for part, rows in results.alone.items()}
+                curves = {name: (each, results.positive) for name, each in (alone | {"Both": answers}).items()}
                 order = ("Covariates", "Both", "Images")
                 yield "added_value", performance.roc_curves(curves, order)
             yield "decision_curve", performance.decision_curves(curves, order)

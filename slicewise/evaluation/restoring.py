@@ -11,18 +11,18 @@ import pandas as pd
 from slicewise.cohorts.checks.findings import Finding
 from slicewise.cohorts.demo import demo_cohort
 from slicewise.cohorts.layouts import open_cohort
-from slicewise.cohorts.names import abridged, counted, folded
+from slicewise.cohorts.names import abridged, column_key, counted
 from slicewise.cohorts.tables import read_table
 from slicewise.console import say
 from slicewise.errors import InputError
 from slicewise.evaluation.metrics import measure
 from slicewise.evaluation.pages import read_sections
-from slicewise.evaluation.results import Results
-from slicewise.evaluation.runs import RESTORE, read_data_settings, read_json, read_metrics, read_predictions
-from slicewise.evaluation.writing import CONTEXT, DRAWN_SECTIONS, PAGES, with_run_files
+from slicewise.evaluation.results import Results, other_column
+from slicewise.evaluation.runs import ALONE, RESTORE, read_data_settings, read_json, read_metrics, read_predictions
+from slicewise.evaluation.writing import CONTEXT, DRAWN_SECTIONS, PAGES, with_splits
 
 # What only the first scoring could measure.
-KEPT_METRICS = ("excluded", "exclusion_reasons", "unfamiliar", "localisation", "outlines")
+KEPT_METRICS = ("excluded", "exclusion_reasons", "unfamiliar", "localisation", "outlines", "added_value", "notices")
 NOT_RECORDED = {"Data checks": "<p>This run kept no record of them. Run <code>slicewise check</code>.</p>"}
 
 
@@ -32,21 +32,22 @@ def restore(run: Path, by: Sequence[str], cohort: Path | None) -> tuple[Results,
     predictions, _ = read_predictions(run / "predictions.csv", old["classes"])
     context = read_json(run / CONTEXT, "cases", "findings", "sections") or _earlier_context(run, predictions)
     context |= {"cases": pd.DataFrame(context["cases"]), "findings": [Finding(**each) for each in context["findings"]]}
+    files = {part: run / name for part, name in ALONE.items() if "added_value" in old}
+    context["alone"] = {part: read_predictions(file, old["classes"])[0] for part, file in files.items()}
     shared = ("title", "classes", "positive", "synthetic", "patients_known", "labels", "notices")
     results = Results(predictions=predictions, details=old, **{name: old[name] for name in shared}, **context)
 
-    asked = [next((name for name in results.cases if folded(name) == folded(each)), folded(each)) for each in by]
+    asked = [other_column(column_key(name)) for name in by]
     cases, fault = _with_columns(results.cases, run, cohort, asked)
     if unknown := [name for name in asked if name not in cases]:
-        raise InputError(
-            f"--by names '{unknown[0]}', but the columns at hand are {abridged(cases, 30)}. {fault}".strip()
-        )
+        known = abridged(cases.columns.drop(["case", "patient", "label"]), 30) or "none"
+        raise InputError(f"--by names '{by[asked.index(unknown[0])]}', but the other columns are: {known}. {fault}")
     if fault:
         say(f"{fault} Until then, only the columns that the run recorded are described.")
     if "Cases to look at" not in results.sections.get(PAGES[0], ()):
         say("The run kept no pictures of cases and no plots of its training, and they cannot be drawn from its tables.")
     columns = [name for name in dict.fromkeys([*old["by_column"], *asked]) if name in cases]
-    results = with_run_files(replace(results, cases=cases, by=columns), run)
+    results = with_splits(replace(results, cases=cases, by=columns), run)
 
     new = measure(results)
     now, then = ([each["by_case"][name]["value"] or 0 for name in ("accuracy", "brier")] for each in (new, old))
@@ -85,7 +86,7 @@ def _with_columns(cases: pd.DataFrame, run: Path, root: Path | None, asked: Sequ
         if root:
             raise
         return cases, f"The run's cohort cannot be read. {error} Say where it is with --data."
-    now = now.loc[cases["case"]].set_axis(cases.index)
+    now = now.loc[cases["case"]].set_axis(cases.index).rename(columns=other_column)
     for name in asked:
         if name in now and name in cases and (changed := int((now[name] != cases[name]).sum())):
             say(f"`{name}` has changed since the run for {counted(changed, 'case')}. Its present values are used.")

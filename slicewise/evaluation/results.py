@@ -7,10 +7,14 @@ from typing import Any, Protocol
 import numpy as np
 import pandas as pd
 
-from slicewise.evaluation.answers import Answers
 from slicewise.evaluation.localisation import Localisation
 
 PARTS = {"train": "Training", "val": "Validation", "test": "Test"}
+
+
+def other_column(name: str) -> str:
+    """A manifest's column as `Results.cases` names it. Where another column holds the labels, `label` is just data."""
+    return "label column" if name == "label" else name
 
 
 class Finding(Protocol):
@@ -59,7 +63,7 @@ class Results:
         importances: A forest's feature importances, by feature name.
         details: More JSON for metrics.json.
         splits: The rows of splits.csv.
-        alone: With covariates, the answers of the "Covariates" alone and of the "Images" alone.
+        alone: With covariates, the `predictions` of the "covariates" alone and of the "images" alone.
         sections: For each page's name, the HTML under those of its headings that are kept from an earlier report.
     """
 
@@ -87,7 +91,7 @@ class Results:
     importances: pd.Series | None = None
     details: Mapping[str, Any] = field(default_factory=dict)
     splits: pd.DataFrame = field(default_factory=lambda: pd.DataFrame(columns=["case", "patient", "fold", "split"]))
-    alone: Mapping[str, Answers] = field(default_factory=dict)
+    alone: Mapping[str, pd.DataFrame] = field(default_factory=dict)
     sections: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
 
     @property

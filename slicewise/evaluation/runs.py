@@ -16,7 +16,7 @@ from slicewise.errors import InputError
 from slicewise.evaluation.answers import Answers
 
 # With covariates, a run also has the predictions of these alone.
-ALONE = {"Covariates": "predictions-covariates.csv", "Images": "predictions-images.csv"}
+ALONE = {"covariates": "predictions-covariates.csv", "images": "predictions-images.csv"}
 RESTORE = "Restore the file that the run wrote."
 
 

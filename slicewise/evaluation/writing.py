@@ -10,7 +10,7 @@ from slicewise.cohorts.tables import read_table, write_table
 from slicewise.evaluation.characteristics import described_columns
 from slicewise.evaluation.metrics import measure
 from slicewise.evaluation.results import Results
-from slicewise.evaluation.runs import ALONE, read_predictions
+from slicewise.evaluation.runs import ALONE
 from slicewise.evaluation.subgroups import MAX_NUMBERS
 
 CONTEXT, PAGES = "context.json", ("report.html", "report-shareable.html")
@@ -28,6 +28,8 @@ def write_results(results: Results, folder: Path, report: bool = True) -> dict[s
     """
     # The dearest file goes first, so that a fault further on cannot cost it.
     write_table(results.predictions, folder / "predictions.csv")
+    for part, rows in results.alone.items():
+        write_table(rows, folder / ALONE[part])
     if results.outlines is not None:
         write_table(results.outlines, folder / "outlines.csv")
     metrics, sections = write_json(measure(results), folder / "metrics.json"), {}
@@ -35,7 +37,7 @@ def write_results(results: Results, folder: Path, report: bool = True) -> dict[s
         from slicewise.evaluation.pages import read_sections
         from slicewise.evaluation.report import review_link, write_report
 
-        write_report(with_run_files(results, folder), metrics, folder, review_link(folder, folder))
+        write_report(with_splits(results, folder), metrics, folder, review_link(folder, folder))
         sections = {
             page: {heading: html for heading, html in read_sections(folder / page).items() if heading in DRAWN_SECTIONS}
             for page in PAGES
@@ -44,12 +46,9 @@ def write_results(results: Results, folder: Path, report: bool = True) -> dict[s
     return metrics
 
 
-def with_run_files(results: Results, run: Path) -> Results:
-    """With the `splits` and the answers `alone` that training left in the run's folder."""
-    files = {name: run / file for name, file in ALONE.items() if results.details.get("added_value")}
-    alone = {name: read_predictions(file, results.classes)[1] for name, file in files.items() if file.is_file()}
-    splits = run / "splits.csv"
-    return replace(results, alone=alone, splits=read_table(splits) if splits.is_file() else results.splits)
+def with_splits(results: Results, run: Path) -> Results:
+    """With the `splits` that the run wrote as it began."""
+    return replace(results, splits=read_table(path)) if (path := run / "splits.csv").is_file() else results
 
 
 def write_context(results: Results, folder: Path) -> None:

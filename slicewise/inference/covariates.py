@@ -47,8 +47,8 @@ class Regression:
     terms: list[Term]
 
     def logits(self, values: Sequence[Any]) -> np.ndarray:
-        """(classes,) for one case's inputs."""
-        added = (term.logits(value) for term, value in zip(self.terms, values, strict=True))
+        """(classes,) for one case's inputs. Any beyond its terms are passed over."""
+        added = (term.logits(value) for term, value in zip(self.terms, values, strict=False))
         return np.asarray(sum(added, np.array(self.intercepts)))
 
 
@@ -94,11 +94,9 @@ class Joint:
             )
         return values
 
-    def logits(self, case: Case, images: np.ndarray) -> dict[str, np.ndarray]:
-        """(classes,) of `covariates`, `images` and `both`, given the image model's."""
-        values = self.values(case)
-        both = self.both.logits([*values, *centred(images)])
-        return {"covariates": self.covariates.logits(values), "images": images, "both": both}
+    def logits(self, case: Case, images: np.ndarray) -> np.ndarray:
+        """(classes,) of `both`, given the image model's."""
+        return self.both.logits([*self.values(case), *centred(images)])
 
 
 def centred(logits: np.ndarray) -> np.ndarray:

@@ -60,6 +60,7 @@ class Prediction:
         evidence: Where the evidence lies, if that was asked for.
         embedding: What the model's last layer saw.
         outline: With the evidence, a 0/1 mask of the tumour on the input's grid. Empty if the scan is called normal.
+        alone: From `Model.predict_slices`, the answers of the models in `Model.alone`.
     """
 
     case: str
@@ -70,6 +71,7 @@ class Prediction:
     evidence: Evidence | None = field(default=None, repr=False)
     embedding: np.ndarray | None = field(default=None, repr=False, compare=False)
     outline: Scan | None = field(default=None, repr=False, compare=False)
+    alone: dict[str, "Prediction"] = field(default_factory=dict, repr=False, compare=False)
 
     @property
     def volume_ml(self) -> float | None:
@@ -121,6 +123,16 @@ class Model:
         """The classes that have no tumour, going by their names."""
         return normal_classes(self.classes)
 
+    @property
+    def alone(self) -> dict[str, "Model"]:
+        """With covariates, the models of the "covariates" alone and of the "images" alone."""
+        joints = {"covariates": tuple(replace(joint, both=joint.covariates) for joint in self.joints), "images": ()}
+        return {
+            part: replace(self, joints=own, calibrations=tuple(joint.calibrations[part] for joint in self.joints))
+            for part, own in joints.items()
+            if self.joints
+        }
+
     def fold(self, index: int) -> "Model":
         """One fold's model alone. Folds are in the order of the run's splits.csv."""
         joints = self.joints and (self.joints[index],)
@@ -128,7 +140,7 @@ class Model:
 
     def logits(self, case: Case, scores: Scores) -> np.ndarray:
         """(folds, classes): the scorer's, joined with the case's covariates if the model has any."""
-        joined = [joint.logits(case, each)["both"] for joint, each in zip(self.joints, scores.logits, strict=False)]
+        joined = [joint.logits(case, each) for joint, each in zip(self.joints, scores.logits, strict=False)]
         return np.array(joined) if joined else scores.logits
 
     def probabilities(self, logits: Iterable[np.ndarray]) -> np.ndarray:
@@ -226,8 +238,7 @@ class Model:
     def outline(self, case: Case) -> Scan:
         """The outline of a case that is known to have a tumour, whatever the model would call it."""
         scan, slices = self._read(case)
-        images = tuple(joint.calibrations["images"] for joint in self.joints)
-        alone = replace(self, calibrations=images or self.calibrations, joints=())
+        alone = self.alone.get("images", self)
         found = alone._decided(case, slices, self.scorer.score(case, slices), True, scan, has_tumour=True).outline
         if found is None:
             raise InputError("A forest cannot outline a tumour. Give the model.ckpt of a network.")
@@ -243,7 +254,8 @@ class Model:
         """
         scores = self.scorer.score(case, slices)
         prediction = self._decided(case, slices, scores, evidence, scan)
-        return replace(prediction, warning=self._doubts(slices, scores, prediction)[0] if warn else "")
+        alone = {part: model._decided(case, slices, scores, False, None) for part, model in self.alone.items()}
+        return replace(prediction, warning=self._doubts(slices, scores, prediction)[0] if warn else "", alone=alone)
 
     def _doubts(self, slices: Slices, scores: Scores, prediction: Prediction) -> tuple[str, str]:
         """The warnings, or "", that the scan is unlike the training scans and that the answer is a close call."""

@@ -70,11 +70,7 @@ def adapt(recipe: Recipe) -> Run:
             {split.fold: (each, split.test) for split, each in zip(splits, models, strict=True)},
             title=f"{' / '.join(model.classes)}: adapted, and cross-validated on the local cohort",
             methods=methods("adapt", cohort, kept=kept, splits=splits, model=final, sensitivity=sensitivity),
-            details={
-                "threshold": final.threshold,
-                "thresholds": {split.fold: each.threshold for split, each in zip(splits, models, strict=True)},
-                "head_refitted": not kept,
-            },
+            details={"threshold": final.threshold, "head_refitted": not kept},
         )
         results = _with_before(results, model, cohort, splits, folder, recipe.config.report)
         run = report(results, folder, recipe, Tracker(recipe))

@@ -39,6 +39,13 @@ def refitted(
 
     before = logits(model, list(cases.values()))
     models = [calibrated(model, before[:, own], truth) for own, truth in zip(rows, labels, strict=True)]
+    # The models that a joint one is compared with are calibrated alike, or its gain would be the calibration's.
+    for name, alone in model.alone.items():
+        scores = logits(alone, list(cases.values()))
+        for n, (own, truth) in enumerate(zip(rows, labels, strict=True)):
+            pairs = zip(models[n].joints, calibrated(alone, scores[:, own], truth).calibrations, strict=True)
+            joints = (replace(joint, calibrations=joint.calibrations | {name: new}) for joint, new in pairs)
+            models[n] = replace(models[n], joints=tuple(joints))
     if not (head and isinstance(model.scorer, NetworkScorer)):
         return models
     folds: list[list[FoldNetwork]] = [[] for _ in parts]

@@ -19,7 +19,6 @@ from slicewise.lightning_modules import Autoencoder
 from slicewise.lightning_modules.base import Diverged
 from slicewise.lightning_modules.classifier import FoldResult
 from slicewise.lightning_modules.covariates import with_covariates
-from slicewise.training.added_value import with_added_value
 from slicewise.training.callbacks import store, stored
 from slicewise.training.fitting import Fitter
 from slicewise.training.methods import illustrations, methods, outlining
@@ -107,10 +106,10 @@ def train(command: str, recipe: Recipe) -> Run:
             title=f"{' / '.join(model.classes)}: {'cross-validation' if command == 'crossval' else 'test'} results",
             methods=methods(command, cohort, recipe=recipe, module=module, splits=splits, model=model, tuner=tuner),
             curves=pd.DataFrame(curves) if curves else None,
-            details={"threshold": model.threshold, "thresholds": {k: each.threshold for k, (each, _) in folds.items()}},
+            details={"threshold": model.threshold},
             **(illustrations(module, results) if recipe.config.report else {}),
         )
-        run = report(with_added_value(scored, cohort, folds, folder), folder, recipe, tracker)
+        run = report(scored, folder, recipe, tracker)
         if tuner:
             tuner.write_best()
         say(f"Model: {folder / MODEL}")

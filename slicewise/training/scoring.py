@@ -1,5 +1,6 @@
 """Score cases with the model as it is delivered, and gather all that the report shows."""
 
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -10,14 +11,14 @@ import numpy as np
 import pandas as pd
 
 from slicewise.cohorts.cohort import Case
-from slicewise.cohorts.names import counted, folded
+from slicewise.cohorts.names import column_key, counted
 from slicewise.cohorts.review import FLATTERED, review_summary
 from slicewise.console import say, track
 from slicewise.datamodules.prepared import PreparedCohort, shard
 from slicewise.errors import InputError
 from slicewise.evaluation.localisation import Localisation, distance_to
 from slicewise.evaluation.overlap import overlap
-from slicewise.evaluation.results import Results
+from slicewise.evaluation.results import Results, other_column
 from slicewise.evaluation.review import PAGE, write_pictures, write_review
 from slicewise.evaluation.summary import summary_lines
 from slicewise.evaluation.writing import write_results
@@ -25,6 +26,7 @@ from slicewise.imaging.masks import read_mask, tumour_only
 from slicewise.imaging.readers import read_scan
 from slicewise.imaging.scan import Scan
 from slicewise.imaging.slicing import Slices, as_scan
+from slicewise.inference.covariates import covariate_warnings
 from slicewise.inference.evidence import slice_tiles
 from slicewise.inference.model import Model, Prediction
 from slicewise.inference.network_scorer import NetworkScorer
@@ -60,8 +62,10 @@ def score(
     `warn` counts the unfamiliar scans. `review` is the folder that gets a review page, if the recipe wants a report.
     """
     folds = _with_own_familiarity(folds, cohort) if warn and len(folds) > 1 else folds
-    review = review if recipe.config.report else None
-    rows, distances, outlines, embedded, unfamiliar, unfit = [], [], [], [], {}, set()
+    # Shuffled labels are not the cohort's, so there is nothing to review.
+    review = review if recipe.config.report and not recipe.data.shuffle_labels else None
+    distances, outlines, embedded, unfamiliar, unfit, doubtful = [], [], [], {}, set(), set()
+    rows: dict[str, list[dict[str, Any]]] = defaultdict(list)
     work = [(name, model, case) for name, (model, cases) in folds.items() for case in cases]
     has_evidence = any(model.scorer.has_evidence for model, _ in folds.values())
     masked = has_evidence and any(case.mask for *_, case in work)
@@ -89,7 +93,9 @@ def score(
             has_geometry = cohort.audit.profiles[case.id][next(iter(case.images))].has_geometry
             modalities = cohort.preprocessing.modalities
             write_pictures(review, case, modalities, slices, has_geometry, prediction.evidence, tumour)
-        rows.append(prediction_row(case, name, prediction.predicted, prediction.probabilities))
+        for part, answer in {"": prediction, **prediction.alone}.items():
+            rows[part].append(prediction_row(case, name, answer.predicted, answer.probabilities))
+        doubtful |= {(case.id, text.removesuffix(".")) for text in covariate_warnings(model.joints, case)}
         if prediction.warning:
             unfamiliar[case.id] = prediction.warning
         if prediction.evidence and tumour and (distance := distance_to(tumour, prediction.evidence.peak)) is not None:
@@ -104,6 +110,12 @@ def score(
     if unfit:
         count = counted(len(unfit), "case")
         cohort.notices.append(f"Outlines were not scored for {count} whose mask does not fit the first modality.")
+    for text, number in sorted(Counter(text for _, text in doubtful).items()):
+        cohort.notices.append(f"{text}, in {counted(number, 'scored case')}.")
+    if folds:
+        fields["details"]["thresholds"] = {name: model.threshold for name, (model, _) in folds.items()}
+    if work and (covariates := work[0][1].covariates):
+        fields["details"]["covariates"] = covariates
     if embedded:
         points, labels = zip(*embedded, strict=True)
         fields["embeddings"] = {**fields.get("embeddings", {}), "The model's embedding": (np.array(points), labels)}
@@ -112,11 +124,11 @@ def score(
     if task.marks:
         cohort.notices.insert(0, f"{review_summary(task)} {FLATTERED}")
         fields["methods"] = f"{fields.get('methods', '')} {review_summary(task)}"
-    known = (
-        {"case": c.id, "patient": c.patient, "label": c.label or "", "modalities": "+".join(c.images)}
+    cases = pd.DataFrame(
+        {other_column(name): cell for name, cell in c.columns.items()}
+        | {"case": c.id, "patient": c.patient, "label": c.label or "", "modalities": "+".join(c.images)}
         for c in cohort.cases
-    )
-    cases = pd.DataFrame([{**by_id[row["case"]].columns, **row} for row in known]).fillna("")
+    ).fillna("")
     header = ["case", "patient", "fold", "label", "predicted", *(f"p_{name}" for name in task.classes)]
     varied = [column for column in ("site", "modalities") if column in cases and cases[column].nunique() > 1]
 
@@ -132,12 +144,13 @@ def score(
         classes=task.classes,
         positive=task.positive,
         synthetic=task.cohort.synthetic or any(model.synthetic for model, _ in folds.values()),
-        predictions=pd.DataFrame(rows, columns=header),
+        predictions=pd.DataFrame(rows.pop("", []), columns=header),
+        alone={part: pd.DataFrame(own) for part, own in rows.items()},
         cases=cases,
         patients_known=task.cohort.patients_known,
         labels=task.label_counts(),
         unfamiliar=unfamiliar if warn else None,
-        by=list(dict.fromkeys([*varied, *map(folded, recipe.data.by)])),
+        by=list(dict.fromkeys([*varied, *(other_column(column_key(name)) for name in recipe.data.by)])),
         exclusions=task.dropped,
         findings=cohort.audit.findings,
         notices=cohort.notices,

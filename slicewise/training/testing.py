@@ -16,7 +16,6 @@ from slicewise.datamodules.selection import checked
 from slicewise.errors import InputError
 from slicewise.inference.model import Model, load_model
 from slicewise.inference.network_scorer import NetworkScorer
-from slicewise.training.added_value import with_added_value
 from slicewise.training.methods import methods
 from slicewise.training.ranks import Ranks
 from slicewise.training.recipe import Recipe
@@ -40,8 +39,7 @@ def evaluate(command: str, recipe: Recipe, external: bool) -> Run:
             cohort, splits = _own_cases(model, recipe.data, folder_of(path), part)
         folder = stack.enter_context(claimed(command, recipe, cohort, splits, ranks))
         cohort.prepare(ranks)
-        # A joint model's test scores each case twice.
-        if (ranks.world_size > 1 or model.joints) and isinstance(model.scorer, NetworkScorer):
+        if ranks.world_size > 1 and isinstance(model.scorer, NetworkScorer):
             model = replace(model, scorer=replace(model.scorer, cached=True))
         folds = {split.fold: (model if external else model.fold(n), split.test) for n, split in enumerate(splits)}
         if ranks.world_size > 1:
@@ -59,9 +57,8 @@ def evaluate(command: str, recipe: Recipe, external: bool) -> Run:
             review=folder if command == "test" else None,
             title=f"{' / '.join(model.classes)}: results on {kind}",
             methods=methods("test", cohort, kind=kind, model=model),
-            details={"threshold": model.threshold, "thresholds": {k: each.threshold for k, (each, _) in folds.items()}},
+            details={"threshold": model.threshold},
         )
-        results = with_added_value(results, cohort, folds, folder)
         if not external and command == "validate":
             cohort.notices.append(HOPEFUL)
             if results.predictions.empty:

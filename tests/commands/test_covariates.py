@@ -10,6 +10,7 @@ from sklearn.metrics import roc_auc_score
 import slicewise
 from slicewise.cohorts.demo import write_demo_cohort
 from slicewise.datamodules import CohortDataModule
+from slicewise.evaluation.restoring import restore
 from slicewise.lightning_modules import ForestClassifier
 from tests.commands.driving import call, edited, metrics, scan_of, table
 
@@ -55,12 +56,32 @@ def test_where_age_is_noise_the_gain_is_clear(run):
     assert ("below chance" in str(metrics(run)["notices"])) == (areas["covariates"] < 0.5)
 
 
-def test_where_age_decides_the_gain_holds_zero(cohort, tmp_path):
-    labels = ["--data.label_column", "marker", "--data.classes", "null", "--data.positive", "*"]
-    found = metrics(crossval(cohort, tmp_path, *labels))
+@pytest.fixture(scope="module")
+def marker_run(cohort):
+    labels = ["--data.label_column", "marker", "--data.classes", "null", "--data.positive", "*", "--data.by", "[label]"]
+    return crossval(cohort, cohort.parent / "marker", *labels)
+
+
+def test_where_age_decides_the_gain_holds_zero(marker_run):
+    found = metrics(marker_run)
     gain = found["added_value"]["gain"]["auc"]
     assert found["positive"] == "present" and found["added_value"]["covariates"]["auc"]["value"] > 0.9
     assert gain["low"] < 0 < gain["high"]
+
+
+def test_a_column_called_label_is_not_taken_for_the_runs_labels(cohort, marker_run):
+    first, (results, again) = metrics(marker_run), restore(marker_run, ["Label"], None)
+    assert list(first["by_column"]["label column"]) == list(again["by_column"]["label column"]) == ["GBM", "LGG"]
+    assert list(results.cases.label) == list(table(cohort).marker)
+    assert again["added_value"] == first["added_value"] and list(results.alone) == ["covariates", "images"]
+
+
+def test_adapt_calibrates_all_three_models_on_the_local_cases(run, tmp_path):
+    manifest = write_demo_cohort(tmp_path / "local", "grades", patients=12, seed=8)
+    local = edited(manifest, tmp_path / "local.csv", lambda rows: rows.drop(rows.index[rows.label == "GBM"][:2]))
+    adapted = slicewise.adapt(run, local, tmp_path / "run", {"report": False})
+    assert [each.threshold for each in adapted.model.alone.values()] == pytest.approx([0.4, 0.4])
+    assert adapted.metrics["added_value"]["both"]["auc"] == adapted.metrics["by_case"]["auc"]
 
 
 def test_the_images_alone_are_the_run_without_covariates(cohort, run, tmp_path):
