@@ -124,6 +124,8 @@ class TableReader:
         answers = answers.where(first[np.isin(answers.case[first], list(found))])
         matrix = np.array([found[case] for case in answers.case.tolist()])
         given, cut = matrix[:, len(called) :], 0.5 if self.threshold is None else self.threshold
+        if called and len(scores) == 1:
+            _require_rising(path, called[0], scores[0], answers.classes[1], matrix)
         note = f"{name}: read from {' and '.join(f'`{column}`' for column in called + scores)}."
         if called and not (len(scores) == 1 and self.threshold is not None):
             predicted = matrix[:, 0].astype(int)
@@ -144,6 +146,16 @@ class TableReader:
         probabilities = probabilities if scores else np.eye(len(answers.classes))[predicted]
         answers = replace(answers, fold=np.full(len(predicted), "1"), predicted=predicted, probabilities=probabilities)
         return replace(self.run, name=name, answers=answers, from_table=True, scored=bool(scores), note=note)
+
+
+def _require_rising(path: Path, called: str, score: str, positive: str, matrix: np.ndarray) -> None:
+    """Refuse a score that is the confidence in whichever class was called. `matrix` has each case's call and score."""
+    low, high = (matrix[matrix[:, 0] == index, 1] for index in (0, 1))
+    if len(low) and len(high) and np.mean(low[:, None] > high) > 0.1:
+        raise InputError(
+            f"{path}: `{score}` is often higher where `{called}` is not {positive} than where it is, so it is no score "
+            f"for {positive}. Give that class's probability, or read one column alone, as with --column {called}."
+        )
 
 
 def _score(cell: str) -> float | None:

@@ -11,6 +11,7 @@ import yaml
 
 from slicewise.cohorts.labels import EXCLUDE
 from slicewise.cohorts.names import abridged, label_key
+from slicewise.cohorts.review import FLATTERED
 from slicewise.cohorts.tables import read_table
 from slicewise.errors import InputError
 from slicewise.evaluation.answers import Answers
@@ -24,7 +25,8 @@ RESTORE = "Restore the file that the run wrote."
 class Run:
     """A run's test predictions, under a name that tells it from the others.
 
-    A table of classes alone is not `scored`, and so has no AUC. The `note` says how a table was read.
+    A table of classes alone is not `scored`, and so has no AUC. The `note` says how a table was read, or
+    that the labels were reviewed.
     """
 
     name: str
@@ -59,7 +61,8 @@ def read_run(path: Path, name: str) -> Run:
     """From its folder, or from one of its tables of predictions."""
     metrics = read_metrics(run_folder(path))
     _, answers = read_predictions(path if path.is_file() else path / "predictions.csv", metrics["classes"])
-    return Run(name, answers, metrics["positive"], metrics["synthetic"], metrics["patients_known"])
+    note = next((f"{name}: {notice}" for notice in metrics["notices"] if FLATTERED in notice), "")
+    return Run(name, answers, metrics["positive"], metrics["synthetic"], metrics["patients_known"], note=note)
 
 
 def read_json(path: Path, *keys: str) -> dict[str, Any]:
@@ -78,7 +81,7 @@ def read_metrics(folder: Path) -> dict[str, Any]:
     metrics = read_json(folder / "metrics.json", "title", "classes", "positive", "synthetic", "by_case", "by_column")
     if metrics["by_case"] is None:
         raise InputError(f"{folder} tested no case, so it has no results. Give a run that did.")
-    return {"patients_known": True, "labels": {}} | metrics
+    return {"patients_known": True, "labels": {}, "notices": []} | metrics
 
 
 def read_data_settings(folder: Path) -> dict[str, Any]:

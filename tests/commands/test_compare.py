@@ -5,6 +5,7 @@ from sklearn.metrics import recall_score, roc_auc_score
 
 import slicewise
 from cli import main
+from slicewise.cohorts.review import FLATTERED
 from slicewise.cohorts.tables import read_table
 from slicewise.errors import InputError
 from slicewise.evaluation.writing import write_results
@@ -183,3 +184,20 @@ def test_answers_that_yaml_would_change_stay_text(run, tmp_path, capsys):
     flags = ["--classes", "{normal: [no], tumour: 01}", "--out", str(tmp_path / "out.csv")]
     assert main(["compare", run("run", FRAME), str(tmp_path / "table.csv"), *flags]) == 0
     assert read_table(tmp_path / "out.csv").accuracy[1].startswith("100.0% (")
+
+
+def test_confidence_in_the_called_class_is_not_taken_for_the_positive_ones_probability(against):
+    table = {
+        "case": OTHER.case,
+        "prediction": OTHER.predicted,
+        "probability": OTHER[["p_normal", "p_tumour"]].max(axis=1),
+    }
+    with pytest.raises(InputError, match=r"no score for tumour.*--column prediction"):
+        against(table)
+    assert against(table, column="prediction").differences["table.csv: prediction"]["auc"]["value"] is None
+    assert against(table | {"probability": OTHER.p_tumour}).differences["table.csv"]["auc"]["value"] < 0
+
+
+def test_a_comparison_says_which_run_had_reviewed_labels(run):
+    notes = slicewise.compare(run("first"), run("second", notices=["Mind this.", FLATTERED])).notes
+    assert notes == [f"second: {FLATTERED}"]

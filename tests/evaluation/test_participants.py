@@ -46,18 +46,20 @@ def test_the_flow_adds_up_and_holds_no_case_of_its_own():
         "/private/a.nii is truncated",
         "/private/b.nii is empty",
         "the review marked it unusable: Mrs Smith moved",
+        "its class has too few patients",
     ]
     exclusions = {f"scan-y{number}": reason for number, reason in enumerate(reasons)}
     run = results(FRAME, predictions=FRAME[48:], splits=SPLITS, exclusions=exclusions)
     boxes = [text.get_text().split("\n") for text in flow(run, measure(run)).axes[0].texts if text.get_text()]
     assert boxes == [
-        ["Cohort", "65 cases"],
+        ["Cohort", "66 cases"],
         [
-            "Excluded: 5 cases",
+            "Excluded: 6 cases",
             "No label: 1",
             "A label outside the classes: 1",
             "Scan or mask failed the checks: 2",
             "Unusable or mislabelled on review: 1",
+            "A class with too few patients: 1",
         ],
         ["Included", "60 cases of 30 patients", "normal: 20", "tumour: 40"],
         ["Training", "40 cases of 20 patients", "normal: 14", "tumour: 26"],
