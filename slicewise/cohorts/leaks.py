@@ -22,6 +22,8 @@ WAYS_OUT = (
 )
 # The run of an adapted model has this file, with the IDs that the model had learned from before.
 ADAPTED = "adapted.json"
+# It stands among them for patients whose IDs were not at hand.
+UNKNOWN = "(unknown)"
 SEPARATE_IDS = "If the two cohorts number their patients separately, pass --data.separate_ids true."
 
 
@@ -77,7 +79,9 @@ def trained_on(
     else:
         seen = {groups[case] for case, patient in own.items() if patient_key(patient) in trained}
         cases = {case.id for case in cohort.cases if groups[case.id] in seen}
-        return cases, f"{counted(len(cases), 'case')} had a training patient's ID. {SEPARATE_IDS}" if cases else ""
+        found = f"{counted(len(cases), 'case')} had a training patient's ID. {SEPARATE_IDS} " * bool(cases)
+        partial = "Not all of the adapted model's patients have a known ID, so another scan of one could go unnoticed."
+        return cases, (found + partial * (UNKNOWN in trained)).strip()
     return set(), (
         f"Patient IDs could not be checked against those of training, because {cause}. Copies of training scans were "
         "looked for, but another scan of the same person would go unnoticed."
