@@ -1,4 +1,4 @@
-"""How many edited copies of real pictures are found, and how many false ones. Prints a table of docs/checks.md.
+"""How many edited copies of real pictures are found, and how many false ones. Prints a table of docs/results.md.
 
 python -m benchmarks.duplicates DATA
 

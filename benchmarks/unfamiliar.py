@@ -1,4 +1,4 @@
-"""Whether `predict` warns of the answers that are wrong, and of the wrong sequence. For the tables of docs/warnings.md.
+"""Whether `predict` warns of the answers that are wrong, and of the wrong sequence. For the tables of docs/results.md.
 
 python -m benchmarks.unfamiliar errors RUN DATA/hemispheres DATA/away-halves
 python -m benchmarks.unfamiliar sequences DATA

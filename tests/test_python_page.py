@@ -34,7 +34,7 @@ def folder(phantoms, tiny_timm, tmp_path_factory):
     shutil.copy(scan_of(other, table(other).case[0]), folder / "scan.nii.gz")
     recipe = yaml.safe_load((SHIPPED / "pretrained/screening.yaml").read_text())
     recipe["model"] |= {"encoder": "test_vit", "depths": None, "weights": weights, "inner_folds": 2}
-    recipe["data"] |= {"size": [32, 32], "max_slices": 4}
+    recipe["data"] |= {"size": [32, 32], "max_slices": 4, "copies": 1}
     recipe["trainer"]["max_epochs"] = 1
     (folder / "pretrained/screening.yaml").write_text(yaml.safe_dump(recipe))
 
@@ -58,9 +58,10 @@ def run(folder, *arguments):
 
 
 def test_each_example_leaves_its_report_model_and_evidence(folder):
-    for name, part in (("a", "lesions that were painted"), ("b", "AttentionHead"), ("c", "SmallEncoder")):
+    for name, part in (("a", "a score for every patch"), ("b", "AttentionHead"), ("c", "SmallEncoder")):
         assert part in (folder / "runs" / name / "report.html").read_text()
     assert (folder / "model.ckpt").is_file() and (folder / "maps/scan.png").is_file()
+    assert (folder / "first-maps/scan_mask.nii.gz").is_file()
     saved = yaml.safe_load((folder / "runs/b/config.yaml").read_text())
     assert saved["objects"]["model.head"].startswith("AttentionHead ")
 
