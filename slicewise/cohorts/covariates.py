@@ -1,6 +1,7 @@
 """A cohort's other columns, such as age and sex, as numbers or categories."""
 
 import re
+from collections import Counter
 from collections.abc import Collection, Sequence
 
 import numpy as np
@@ -8,7 +9,7 @@ import numpy as np
 from slicewise.cohorts.cohort import Case
 from slicewise.cohorts.labels import PLACEHOLDERS, Task
 from slicewise.cohorts.layouts.manifest import PATIENT_COLUMNS
-from slicewise.cohorts.names import abridged, column_key, folded, id_key, label_key, tally
+from slicewise.cohorts.names import abridged, column_key, folded, id_key, label_key, tally, usual_spellings
 from slicewise.errors import InputError
 
 NUMBER = re.compile(r"[-+]?(\d{1,30}([.,]\d*)?|[.,]\d+)(e[-+]?\d\d?)?")
@@ -55,10 +56,8 @@ def describe_covariates(task: Task, names: Collection[str], label_column: str | 
     for name in names:
         cells = [case.columns.get(name, "") for case in cases]
         known = {case.id: cell for case, cell in zip(cases, cells, strict=True) if not is_missing(cell)}
-        rows, levels = (
-            [(case, known[case.id]) for case in cases if case.id in known],
-            set(map(category, known.values())),
-        )
+        rows = [(case, known[case.id]) for case in cases if case.id in known]
+        levels = Counter(map(usual_spellings(known.values()).get, known.values()))
         refusal, values = f"--data.covariates names `{name}`", numbers(cells)
         is_label = (label_key(cell) in map(label_key, (case.label or "", task.labels[case.id])) for case, cell in rows)
         if name == column_key(label_column or "label") or (rows and all(is_label)):
@@ -68,6 +67,8 @@ def describe_covariates(task: Task, names: Collection[str], label_column: str | 
             raise InputError(f"{refusal}, which is an ID, and says nothing of a new patient. Take it out.")
         if name not in (columns := sorted({column for case in cases for column in case.columns})):
             raise InputError(f"{refusal}, but the cohort's other columns are: {abridged(columns, 20) or 'none'}.")
+        if {"+", "-"} <= set(cells):
+            raise InputError(f"{refusal}, where `-` may mean negative or missing. Write `positive` and `negative`.")
         if len(levels) < 2:
             raise InputError(f"{refusal}, which is {'the same' if rows else 'missing'} in every case. Take it out.")
         words = [f"{case} has '{cell}'" for case, cell in known.items() if number(cell) is None]
@@ -83,8 +84,6 @@ def describe_covariates(task: Task, names: Collection[str], label_column: str | 
                 "Write bare numbers with no unit, or a few categories."
             )
         require_no_thousands(cases, name)
-        held = (
-            tally(known.values()) if values is None else f"numbers from {np.nanmin(values):g} to {np.nanmax(values):g}"
-        )
+        held = tally(levels) if values is None else f"numbers from {np.nanmin(values):g} to {np.nanmax(values):g}"
         lines.append(f"  {name}: {held}" + f", and {len(cases) - len(rows)} missing" * (len(rows) < len(cases)))
     return "\n".join(lines)

@@ -25,6 +25,7 @@ def report(run: Path, *, by: Sequence[str] = (), out: Path | None = None, data: 
     """
     from slicewise.evaluation.report import review_link, write_report
     from slicewise.evaluation.restoring import restore
+    from slicewise.evaluation.run_tables import groups_table
     from slicewise.evaluation.runs import read_json, run_folder
     from slicewise.evaluation.summary import summary_lines
     from slicewise.evaluation.writing import write_context, write_json
@@ -57,7 +58,8 @@ def report(run: Path, *, by: Sequence[str] = (), out: Path | None = None, data: 
             files = {file.relative_to(run).as_posix(): file for file in own} | files
         record["files"] |= _install(files, folder, record["files"])
     write_json(record, folder / PROVENANCE)
-    say("\n".join([*summary_lines(metrics), f"Report: {folder / 'report.html'}"]))
+    groups = [(table := groups_table(metrics)).caption, *table.lines()] if by else []
+    say("\n".join([*summary_lines(metrics), *groups, f"Report: {folder / 'report.html'}"]))
     return metrics
 
 

@@ -1,6 +1,7 @@
 """A paper's first table: the cohort by class, and by part of the split."""
 
 from collections.abc import Mapping, Sequence
+from math import floor, log10
 
 import pandas as pd
 
@@ -31,8 +32,8 @@ def characteristics(results: Results, parts: Mapping[str, Sequence[str]], least_
     def counts(group: pd.Series) -> list[Cell]:
         return [Cell(str((group & mask).sum()), f"({group[mask].mean():.0%})") for _, mask in columns]
 
-    def quartiles(values: pd.Series) -> Cell:
-        low, median, high = (f"{float(f'{value:.4g}'):g}" for value in values.quantile([0.25, 0.5, 0.75]))
+    def quartiles(values: pd.Series, digits: int) -> Cell:
+        low, median, high = (f"{value:.{digits}f}" for value in values.quantile([0.25, 0.5, 0.75]))
         enough = patients[values.index].nunique() >= max(1, least_patients)
         return Cell(median, f"({low} to {high})") if enough else Cell(UNDEFINED)
 
@@ -41,7 +42,8 @@ def characteristics(results: Results, parts: Mapping[str, Sequence[str]], least_
     for column in described_columns(results):
         groups = {name: pd.Series(mask) for name, mask in subgroups(cases[column]).items()}
         if (values := measurements(cases[column])) is not None:
-            rows.append([f"{column}, median (IQR)", *(quartiles(values[mask].dropna()) for _, mask in columns)])
+            digits = max(0, 2 - floor(log10(values[values != 0].abs().median())))
+            rows.append([f"{column}, median (IQR)", *(quartiles(values[mask].dropna(), digits) for _, mask in columns)])
             groups = {name: mask for name, mask in groups.items() if values[mask].isna().all()}
         rows += [
             [f"{column}: {name}", *counts(mask)]

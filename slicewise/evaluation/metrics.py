@@ -60,12 +60,14 @@ def measure(results: Results) -> dict[str, Any]:
     }
     if len(results.predictions):
         answers = Answers.from_frame(results.predictions, results.classes)
+        alone = {part: Answers.from_frame(rows, results.classes) for part, rows in results.alone.items()}
         metrics["by_case"] = figures(answers, results.positive)
         for name in [results.positive] if results.positive else results.classes:
             metrics["calibration"][name] = calibration_line(answers, name)
-            metrics["decision_curve"][name] = {key: each.round(6) for key, each in net_benefit(answers, name).items()}
-        if results.alone:
-            metrics["added_value"] = _added_value(results, answers)
+            curves = net_benefit(answers, name) | {part: net_benefit(own, name)["model"] for part, own in alone.items()}
+            metrics["decision_curve"][name] = {key: each.round(6) for key, each in curves.items()}
+        if alone:
+            metrics["added_value"] = _added_value(alone | {"both": answers}, results.positive)
             area = metrics["added_value"]["covariates"]["auc"]["value"]
             metrics["notices"] += [BELOW_CHANCE] * (area is not None and area < 0.5)
         if results.patients_known:
@@ -136,12 +138,11 @@ def over_folds(folds: Mapping[str, Mapping[str, Any]], positive: str | None) -> 
     }
 
 
-def _added_value(results: Results, both: Answers) -> dict[str, Any]:
+def _added_value(answers: Mapping[str, Answers], positive: str | None) -> dict[str, Any]:
     """The figures of the `covariates`, the `images` and `both`, and the paired `gain` of the last over the first."""
-    answers = {part: Answers.from_frame(rows, results.classes) for part, rows in results.alone.items()} | {"both": both}
     found = {part: estimates(each) for part, each in answers.items()}
-    found["gain"] = paired_differences(both, answers["covariates"])
-    return {part: headline(values, results.positive) for part, values in found.items()}
+    found["gain"] = paired_differences(answers["both"], answers["covariates"])
+    return {part: headline(values, positive) for part, values in found.items()}
 
 
 def _by_patient(answers: Answers, by_case: dict[str, Any], positive: str | None) -> dict[str, Any] | None:

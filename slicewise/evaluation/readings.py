@@ -136,6 +136,11 @@ class TableReader:
                 f"{path}: `{scores[0]}` runs from {given.min():g} to {given.max():g}, so it is no probability. "
                 f"Give the lowest score that means {self.run.positive} with --threshold, or name codes with --classes."
             )
+        elif not (0 <= min(given.min(), cut) <= max(given.max(), cut) <= 1 or given.min() < cut <= given.max()):
+            raise InputError(
+                f"{path}: `{scores[0]}` runs from {given.min():g} to {given.max():g}, so --threshold {cut:g} calls "
+                "every case alike. Correct it, and compare columns that have different scales one at a time."
+            )
         else:
             predicted = (given[:, 0] >= cut).astype(int)
             note += f" A case is called '{self.run.positive}' from {cut:g}."

@@ -14,7 +14,7 @@ from slicewise.evaluation.figures import embedding, flow, performance, style, tr
 from slicewise.evaluation.pages import write_page
 from slicewise.evaluation.results import Results
 from slicewise.evaluation.run_tables import run_tables
-from slicewise.evaluation.summary import threshold, unfamiliar_scans
+from slicewise.evaluation.summary import gain, threshold, unfamiliar_scans
 
 # The shareable copy names no group or fold of fewer patients.
 LEAST_SHARED_PATIENTS = 5
@@ -39,7 +39,7 @@ def write_report(results: Results, metrics: Mapping[str, Any], folder: Path, rev
 
     common = {"title": results.title, "synthetic": results.synthetic, "metrics": metrics, "methods": results.methods}
     common |= {"unit": "patient" if results.patients_known else "case", "unfamiliar": unfamiliar_scans(metrics)}
-    common |= {"threshold": threshold(metrics)}
+    common |= {"threshold": threshold(metrics), "gain": gain(metrics)}
     # The shareable page is never handed a scan or an ID, so that no edit of the template can leak one.
     write_page(
         "report.html",

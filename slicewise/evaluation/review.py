@@ -106,14 +106,9 @@ def write_review(results: Results, marks: Mapping[str, Mapping[str, str]], folde
         for case in results.cases.to_dict("records")
         if (name := case["case"]) in tests
     ]
-    # The less probability the model gives a label, the likelier it is that the label is wrong.
-    cases.sort(key=lambda case: case["probability"])
-    run: dict[str, Any] = {
-        "classes": list(results.classes),
-        "by": list(results.by),
-        "cases": cases,
-        "marks": list(marks.items()),
-    }
+    # The less probable a label, the likelier it is wrong. A rare class's are all improbable, so errors go first.
+    cases.sort(key=lambda case: (2 * case["errors"] < case["tests"], case["probability"]))
+    run: dict[str, Any] = {"classes": results.classes, "by": results.by, "cases": cases, "marks": list(marks.items())}
     # Browsers may keep one store for all pages on disk, so each run's marks get a key of their own.
     run["key"] = cache_key(str(folder.resolve()), run, lasting=True)
     run |= {"columns": COLUMNS, "exclude": EXCLUDE, "formula": FORMULA.pattern}

@@ -38,7 +38,7 @@ def run_tables(results: Results, metrics: Mapping[str, Any], least_patients: int
         tables["decision_curve"] = _decision_curve(metrics["decision_curve"])
         tables["result"] = result_table(metrics, tuple(headline_keys(results.positive)))
         tables["classes"] = _classes(metrics["by_case"]["per_class"])
-        tables["groups"] = _groups(metrics, least_patients)
+        tables["groups"] = groups_table(metrics, least_patients)
         tables["folds"] = _folds(metrics, least_patients)
     if metrics["outlines"]:
         tables["outlines"] = outline_table(metrics["outlines"])
@@ -78,17 +78,18 @@ def _calibration(metrics: Mapping[str, Any]) -> Table:
 
 
 def _decision_curve(curves: Mapping[str, Any]) -> Table:
+    keys = [key for key in next(iter(curves.values())) if key != "threshold"]
     rows = [
-        [name, f"{threshold:.2f}", number("benefit", model), number("benefit", everyone)]
+        [name, f"{curve['threshold'][n]:.2f}", *(number("benefit", curve[key][n]) for key in keys)]
         for name, curve in curves.items()
-        for threshold, model, everyone in list(zip(curve["threshold"], curve["model"], curve["all"], strict=True))[
-            9::10
-        ]
+        for n in range(9, 90, 10)
     ]
-    return Table("Net benefit. That of treating nobody is 0.", ["Class", "Threshold", "Model", "Treat all"], rows)
+    header = ["Class", "Threshold", "Model", "Treat all", *(f"{key.title()} alone" for key in keys[2:])]
+    return Table("Net benefit. That of treating nobody is 0.", header, rows)
 
 
-def _groups(metrics: Mapping[str, Any], least_patients: int) -> Table:
+def groups_table(metrics: Mapping[str, Any], least_patients: int = 0) -> Table:
+    """The leading figures of each subgroup that has that many patients."""
     names = leading(metrics["positive"])
     rows = [
         [

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from slicewise.cohorts.covariates import number
+from slicewise.cohorts.covariates import is_missing, number
 from slicewise.cohorts.names import natural_order, usual_spellings
 
 BLANK = "(blank)"
@@ -24,7 +24,9 @@ def subgroups(column: pd.Series) -> dict[str, np.ndarray]:
     Measurements are cut at their quartiles. Of many names, the rarest are pooled.
     """
     text = column.astype("string").fillna("").str.strip()
-    names = text.map(usual_spellings(text)).replace("", BLANK).astype(object)
+    # Beside `+`, a dash is a test's result.
+    missing = text.map(is_missing).astype(bool) & ((text != "-") | ("+" not in set(text)))
+    names = text.map(usual_spellings(text)).mask(missing, BLANK).astype(object)
     if (values := measurements(column)) is not None:
         for _, band in values.groupby(pd.qcut(values, 4, labels=False, duplicates="drop")):
             names[band.index] = f"{band.min():g} to {band.max():g}"

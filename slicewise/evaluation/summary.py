@@ -17,7 +17,7 @@ def summary_lines(metrics: Mapping[str, Any]) -> list[str]:
         lines = [table.caption, *table.lines(), *filter(None, [threshold(metrics), unfamiliar_scans(metrics)])]
     if metrics.get("added_value"):
         table = added_value_table(metrics)
-        lines += [table.caption, *table.lines()]
+        lines += [table.caption, *table.lines(), gain(metrics)]
     if metrics["outlines"]:
         table = outline_table(metrics["outlines"])
         lines += [table.caption, *table.lines()]
@@ -47,6 +47,19 @@ def added_value_table(metrics: Mapping[str, Any]) -> Table:
     ]
     caption = "What the images add, with 95% intervals. The gain's are paired, and all but AUC's in percentage points."
     return Table(caption, ["Model", *(NAMES[name] for name in names)], rows)
+
+
+def gain(metrics: Mapping[str, Any]) -> str:
+    """Which model the main figures are of, and in words what the images add. "" with no covariates."""
+    if not (added := metrics.get("added_value")):
+        return ""
+    text, area = f"The main figures are of the images with {', '.join(metrics['covariates'])}.", added["gain"]["auc"]
+    if area["value"] is None:
+        return text
+    if area["low"] > 0 and added["both"]["auc"]["low"] > 0.5:
+        return f"{text} The images add to the covariates: the interval of the AUC's gain lies above 0."
+    why = "the AUC of both may be at chance" if area["low"] > 0 else "the interval of the AUC's gain is not above 0"
+    return f"{text} These cases do not show that the images add anything: {why}."
 
 
 def unfamiliar_scans(metrics: Mapping[str, Any]) -> str:

@@ -13,6 +13,7 @@ LATEX = str.maketrans(
     | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "|": r"\textbar{}"}
     | {"<": r"\textless{}", ">": r"\textgreater{}", "±": r"$\pm$", "[": "{[}", "*": "{*}", "\n": " "}
 )
+SIGNS = str.maketrans("-", "\N{MINUS SIGN}", "+")
 
 Row = Sequence[Cell | str | int]
 
@@ -52,8 +53,9 @@ class Table:
             return
         import pandas as pd
 
-        header, *body = self._text()
-        write_table(pd.DataFrame(body, columns=header), path)
+        # A spreadsheet would take `-0.1 (-0.3 to +0.1)` for a formula, and the guard against that would show.
+        body = [[str(cell).translate(SIGNS if getattr(cell, "aside", "") else {}) for cell in row] for row in self.rows]
+        write_table(pd.DataFrame(body, columns=self.header), path)
 
     def _text(self) -> list[list[str]]:
         return [[str(cell) for cell in row] for row in (self.header, *self.rows)]

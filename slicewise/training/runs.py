@@ -97,13 +97,14 @@ def train(command: str, recipe: Recipe) -> Run:
             point | {"fold": split.fold} for split, each in zip(splits, results, strict=True) for point in each.curves
         ]
         folds = {split.fold: (model.fold(index), split.test) for index, split in enumerate(splits)}
+        subject = ", ".join(filter(None, [data.label_column, " / ".join(model.classes)]))
         scored = score(
             recipe,
             cohort,
             folds,
             warn=True,
             review=folder,
-            title=f"{' / '.join(model.classes)}: {'cross-validation' if command == 'crossval' else 'test'} results",
+            title=f"{subject}: {'cross-validation' if command == 'crossval' else 'test'} results",
             methods=methods(command, cohort, recipe=recipe, module=module, splits=splits, model=model, tuner=tuner),
             curves=pd.DataFrame(curves) if curves else None,
             details={"threshold": model.threshold},

@@ -23,7 +23,7 @@ def test_numbers_as_people_write_them():
     [
         (["1,234", "7,5", "NA"], "x: numbers from 1.234 to 7.5, and 1 missing"),
         (["1.234", "7"], "x: numbers from 1.234 to 7"),
-        (["F", "M", "F", "?"], "x: F (2), M (1), and 1 missing"),
+        (["F", "M", "f", "F", "?"], "x: F (3), M (1), and 1 missing"),
     ],
 )
 def test_a_run_says_how_it_read_a_column(cells, text):
@@ -37,6 +37,7 @@ def test_a_run_says_how_it_read_a_column(cells, text):
         (["1.234", "987,5"], "of c0 is 1.234"),
         (["54", "61", ">89"], "holds numbers, but c2 has '>89'"),
         (["Ann", "Bo", "Cy", "Di"], "4 different texts"),
+        (["+", "++", "-"], "negative or missing"),
         (["", "NA"], "missing in every case"),
     ],
 )

@@ -201,3 +201,10 @@ def test_confidence_in_the_called_class_is_not_taken_for_the_positive_ones_proba
 def test_a_comparison_says_which_run_had_reviewed_labels(run):
     notes = slicewise.compare(run("first"), run("second", notices=["Mind this.", FLATTERED])).notes
     assert notes == [f"second: {FLATTERED}"]
+
+
+@pytest.mark.parametrize(("threshold", "column"), [(4, "b"), (0.5, "a")])
+def test_one_threshold_is_not_applied_to_ratings_and_probabilities_alike(against, threshold, column):
+    table = {"case": OTHER.case, "a": (OTHER.p_tumour * 5).astype(int) + 1, "b": OTHER.p_tumour}
+    with pytest.raises(InputError, match=f"`{column}` runs from .* calls every case alike"):
+        against(table, column=["a", "b"], threshold=threshold)

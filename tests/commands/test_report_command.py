@@ -71,8 +71,9 @@ def test_a_report_made_again_is_the_first_even_if_the_pages_are_gone(run):
     assert {name for name, content in contents(run).items() if content != before[name]} <= {*PAGES, "provenance.json"}
 
 
-def test_new_columns_add_to_the_earlier_ones(run):
+def test_new_columns_add_to_the_earlier_ones(run, capsys):
     assert call("report", run, "--by", "Scanner") == 0
+    assert "scanner: b" in capsys.readouterr().out
     found = slicewise.report(run, by="weight")
     assert found == metrics(run) and list(found["by_column"]) == ["site", "scanner", "weight"]
     light = FRAME[:12]

@@ -8,6 +8,9 @@ from slicewise.evaluation.characteristics import characteristics
 from slicewise.evaluation.figures.flow import flow
 from slicewise.evaluation.metrics import measure
 from slicewise.evaluation.run_tables import run_tables
+from slicewise.evaluation.subgroups import subgroups
+from slicewise.evaluation.table import Table
+from slicewise.evaluation.wording import Cell
 from tests.evaluation.examples import predictions, results
 
 FRAME = predictions(patients=30, cases_each=2)
@@ -29,8 +32,8 @@ def test_characteristics_by_class_and_part():
     assert list(table.loc["Patients"]) == ["30", "10", "20", "20", "4", "6"]
     ages = [age for age, label in list(zip(AGES, FRAME.label, strict=True))[2:] if label == "tumour"]
     low, median, high = quantiles(ages, method="inclusive")
-    assert table.tumour["age, median (IQR)"] == f"{median:g} ({low:g} to {high:g})"
-    assert table.All["sex: f"] == "38 (63%)" and table.normal["age: (blank)"] == table.normal["age: NA"] == "1 (5%)"
+    assert table.tumour["age, median (IQR)"] == f"{median:.1f} ({low:.1f} to {high:.1f})"
+    assert table.All["sex: f"] == "38 (63%)" and table.normal["age: (blank)"] == "2 (10%)"
     assert not table.index.str.contains("mrn").any()
 
 
@@ -72,3 +75,15 @@ def test_a_run_that_scores_part_of_its_cohort_says_which():
     run = results(FRAME, predictions=FRAME[48:], splits=SPLITS[48:])
     assert flow(run, measure(run)).axes[0].texts[-2].get_text().startswith("Scored\n12 cases")
     assert cells(run_tables(run, measure(run))["characteristics"]).Scored["Cases"] == "12"
+
+
+def test_a_dash_is_missing_unless_it_stands_beside_a_plus():
+    assert list(subgroups(pd.Series(["a", "-", "n/a", ""]))) == ["a", "(blank)"]
+    assert list(subgroups(pd.Series(["+", "-", "n/a", ""]))) == ["+", "-", "(blank)"]
+
+
+def test_a_saved_figure_with_a_sign_needs_no_guard_and_a_name_keeps_its_own(tmp_path):
+    row = ["-x", Cell("-0.1", "(-0.3 to +0.1)"), Cell("+0.2", "(+0.1 to +0.3)"), "-0.5"]
+    Table("", list("abcd"), [row]).save(tmp_path / "table.csv")
+    line = (tmp_path / "table.csv").read_text("utf-8").splitlines()[1]
+    assert line == "'-x,\N{MINUS SIGN}0.1 (\N{MINUS SIGN}0.3 to 0.1),0.2 (0.1 to 0.3),-0.5"

@@ -19,7 +19,7 @@ from slicewise.evaluation.figures.embedding import tsne
 from slicewise.evaluation.figures.performance import reliability
 from slicewise.evaluation.localisation import Localisation
 from slicewise.evaluation.metrics import measure
-from slicewise.evaluation.summary import summary_lines
+from slicewise.evaluation.summary import gain, summary_lines
 from slicewise.evaluation.wording import NAMES
 from slicewise.evaluation.writing import write_results
 from tests.evaluation.examples import predictions, results
@@ -160,3 +160,8 @@ def test_added_value_and_each_folds_threshold_reach_the_console():
     text = " ".join(" ".join(summary_lines(measure(results(predictions(folds=2), details=details)))).split())
     assert "Covariates (age) 0.600 (0.300 to 0.700) 60.0%" in text and "(0.300 to 0.500), which" in text
     assert "less covariates +0.200 (-0.100 to +0.300) +20.0 (-10.0 to +30.0)" in text
+    assert "images with age. These cases do not show that the images add anything" in text
+    added["gain"]["auc"]["low"] = 0.01
+    assert "may be at chance" in gain(details)
+    added["both"]["auc"]["low"] = 0.51
+    assert "The images add to" in gain(details)

@@ -80,11 +80,13 @@ def task_of(frame):
     return assign_classes(cohort, positive="tumour" if "p_tumour" in frame else None)
 
 
-def test_the_least_probable_labels_come_first_and_the_list_sorts_and_filters(page, tmp_path):
+def test_errors_on_the_least_probable_labels_come_first_and_the_list_sorts_and_filters(page, tmp_path):
     frame = predictions(skill=1)
+    frame["predicted"] = np.where(frame.p_tumour >= 0.8, "tumour", "normal")
     page.goto(written(tmp_path, frame, by=["site"], unfamiliar={"scan-x0004": "It is smoother."}))
     frame["own"] = np.where(frame.label == "tumour", frame.p_tumour, frame.p_normal)
-    assert column(page, 2) == list(frame.sort_values("own").case)
+    ranked = frame.assign(right=frame.label == frame.predicted).sort_values(["right", "own"])
+    assert column(page, 2) == list(ranked.case) != list(frame.sort_values("own").case)
     page.get_by_role("button", name="Case").dblclick()
     assert column(page, 2) == sorted(frame.case, reverse=True)
     for name, value in {"Class": "tumour", "Model": "errors", "Site": "south"}.items():
