@@ -46,7 +46,7 @@ class Familiarity:
     Args:
         ranges: For each modality, the usual range of each aspect.
         features: For each modality, that of a frozen pretrained encoder's mean features, where the model has one.
-        local: The same for each cohort that the model was adapted to. A scan need only be like one of them all.
+        local: The same for each cohort that the model was adapted to. A scan within one's ranges gets no warning.
     """
 
     ranges: list[dict[str, UsualRange]]
@@ -79,10 +79,13 @@ class Familiarity:
             return "The scan is blank."
         found = {}
         for index in np.flatnonzero(~np.isnan(description).any(1)).tolist():
-            cohorts = [self, *(each for each in self.local if each.ranges[index])]
-            reasons = [each._reason(index, description[index], features, sure) for each in cohorts]
-            if all(reasons):
-                found[modalities[index]] = reasons[-1]
+            own, aspects = description[index], self.ranges[index].keys()
+            # A few patients give wide ranges. Widened again for a sure answer, they would hold another sequence.
+            local = (each for each in self.local if each.ranges[index].keys() >= aspects)
+            if (reason := self._reason(index, own, features, sure)) and all(
+                each._reason(index, own, features, sure=False) for each in local
+            ):
+                found[modalities[index]] = reason
         if not found:
             return ""
         reasons = [f"in {name}, {reason}" if len(modalities) > 1 else reason for name, reason in found.items()]
@@ -107,7 +110,8 @@ class Familiarity:
                     found["enhancement"] = NO_CONTRAST
             elif odd and vessels.deviations(value)[0] > spreads and value[0] > ENHANCED:
                 found["enhancement"] = CONTRAST
-        return next(iter(found.values()), "" if sure and not far else odd)
+        # An older model has no range for the vessels, so an odd scan may well be another sequence.
+        return next(iter(found.values()), "" if sure and vessels and not far else odd)
 
     def state(self) -> dict[str, Any]:
         """Plain values for the model file: means, covariances and limits, and nothing of any one case."""

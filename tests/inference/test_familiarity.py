@@ -161,7 +161,8 @@ def test_an_older_state_keeps_the_measures_that_are_still_taken():
     old = Familiarity.from_state({"modalities": [{"outline": outline, "texture": outline}], "features": [features]})
     assert old.features[0].distance(np.array([3.0, 8.0])) == pytest.approx(5)
     assert not old.warning(np.full((1, len(MEASURES)), 1.0), "a")
-    assert "fills the frame" in old.warning(np.full((1, len(MEASURES)), 1.2), "a")
+    # Adapting gives it sure answers, but no check of enhancement to take the place of this warning.
+    assert "fills the frame" in old.warning(np.full((1, len(MEASURES)), 1.2), "a", sure=True)
 
 
 @pytest.mark.parametrize(("enhancement", "warned"), [(0.0, False), (1.0, True)])
@@ -179,6 +180,14 @@ def test_a_scan_like_the_local_ones_is_familiar_unless_they_were_too_few():
     adapted = Familiarity.from_state(replace(home, local=(fitted(local[:12]),)).state())
     assert max(flagged(adapted, local[12:]), flagged(adapted, drawn(2, 50))) < 0.1
     assert flagged(adapted, 3 * local[12:]) == flagged(replace(home, local=(fitted(local[:3]),)), local[12:]) == 1
+
+
+def test_adapting_keeps_the_warning_of_a_scan_that_is_like_neither_cohort():
+    rng, patients, case = np.random.default_rng(0), list(map(str, range(40))), np.zeros((1, len(MEASURES)))
+    home, local = (Familiarity.fit(drawn(0, 40), patients, sd * rng.normal(size=(40, 1, 50))) for sd in (1, 3))
+    other = 4.5 * rng.normal(size=(1, 50))
+    assert home.warning(case, "a", other, sure=True) and not local.warning(case, "a", other, sure=True)
+    assert replace(home, local=(local,)).warning(case, "a", other, sure=True)
 
 
 @pytest.mark.parametrize("classes", [2, 3])
