@@ -1,11 +1,8 @@
 """`fit`, `crossval`, `sweep`, `validate`, `test` and `adapt`, which all take LightningCLI's flags."""
 
 from collections.abc import Mapping
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
-
-import yaml
 
 from slicewise.cohorts.leaks import ADAPTED, run_of
 from slicewise.commands.arguments import import_plugin, take_flag
@@ -94,13 +91,7 @@ def _adapt(arguments: list[str], checkpoint: Path | None) -> Run:
     if checkpoint is None or not (recipe.data.root or "data.demo" in recipe.flags):
         raise InputError("`adapt` needs a model and labelled cases: --ckpt_path RUN/model.ckpt --data.root COHORT.")
     _refuse_unused(recipe, USES["adapt"], "`adapt`")
-    settings: dict[str, Any] = {"trainer.accelerator": "cpu"}
-    if "model.sensitivity" not in recipe.flags and (run := run_of(checkpoint)):
-        with suppress(OSError, KeyError, TypeError, yaml.YAMLError):
-            if wanted := yaml.safe_load((run / CONFIG).read_bytes())["model"]["sensitivity"]:
-                say(f"The threshold is set for a sensitivity of {wanted}, as in the model's run.")
-                settings["model.sensitivity"] = wanted
-    return adapt(recipe.changed(settings))
+    return adapt(recipe.changed({"trainer.accelerator": "cpu"}))
 
 
 def _refuse_unused(recipe: Recipe, used: str, who: str) -> None:

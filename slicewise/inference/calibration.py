@@ -1,6 +1,6 @@
 """From a model's raw scores to probabilities, and from those to a decision."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -30,6 +30,7 @@ class Calibration:
         threshold: With two classes, the probability of class 1 from which that class is chosen. Else None.
         close: The `margin` below which an answer is a close call.
         unsure: That below which it is unsure. To an older model, no answer is close and every answer unsure.
+        sensitivity: What the threshold was set for. None if it balances the two errors, and in an older model.
     """
 
     scale: float
@@ -37,6 +38,7 @@ class Calibration:
     threshold: float | None = None
     close: float = 0.0
     unsure: float = 1000.0
+    sensitivity: float | None = None
 
     def probabilities(self, logits: ArrayLike) -> np.ndarray:
         """(n, k) logits to (n, k) float64 probabilities."""
@@ -99,7 +101,8 @@ def fit_calibration(logits: ArrayLike, labels: ArrayLike, *, sensitivity: float 
         threshold = float(np.exp(-np.logaddexp(0, -cut)))
     # With the 0, a share of less than one case is a share of the smallest margin.
     close, unsure = np.quantile([0, *margin(calibration.probabilities(scores), threshold)], [CLOSE_SHARE, UNSURE_SHARE])
-    return replace(calibration, threshold=threshold, close=min(float(close), WIDEST_CLOSE_CALL), unsure=float(unsure))
+    margins = min(float(close), WIDEST_CLOSE_CALL), float(unsure)
+    return Calibration(calibration.scale, calibration.bias, threshold, *margins, sensitivity and float(sensitivity))
 
 
 def _check(scores: np.ndarray, counts: np.ndarray, sensitivity: float | None) -> None:

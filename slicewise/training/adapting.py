@@ -47,6 +47,8 @@ def adapt(recipe: Recipe) -> Run:
     """Adapt the model of `ckpt_path` to the recipe's cohort, and cross-validate doing so."""
     path, sensitivity = recipe.config.ckpt_path, recipe.config.model.sensitivity
     model = load_model(path, "cpu")
+    if "model.sensitivity" not in recipe.flags:
+        sensitivity = model.calibrations[0].sensitivity
     if sensitivity and len(model.classes) > 2:
         raise InputError(f"--model.sensitivity needs two classes, and the model has {len(model.classes)}. Omit it.")
     if isinstance(model.scorer, NetworkScorer):
@@ -60,6 +62,9 @@ def adapt(recipe: Recipe) -> Run:
         folder = stack.enter_context(claimed("adapt", recipe, cohort, splits, ranks))
         cohort.prepare(ranks)
         say(f"The head is kept, because {kept}." if kept else "The head is refitted too.")
+        if model.threshold is not None:
+            aim = f"is set for a sensitivity of {sensitivity}" if sensitivity else "balances the two errors"
+            say(f"The threshold {aim}. --model.sensitivity changes that.")
         parts = [cohort.cases, *(split.train for split in splits)]
         final, *models = refitted(model, cohort, parts, not kept, sensitivity)
         write_json({"earlier_patients": sorted(training_ids(path) or ())}, folder / ADAPTED)
@@ -72,7 +77,7 @@ def adapt(recipe: Recipe) -> Run:
             methods=methods("adapt", cohort, kept=kept, splits=splits, model=final, sensitivity=sensitivity),
             details={"threshold": final.threshold, "head_refitted": not kept},
         )
-        results = _with_before(results, model, cohort, splits, folder, recipe.config.report)
+        results = _with_before(results, model, cohort, splits, folder, recipe.config.report, sensitivity)
         run = report(results, folder, recipe, Tracker(recipe))
         say(f"Model: {folder / MODEL}")
         return run
@@ -114,9 +119,11 @@ def _knowing(model: Model, cohort: PreparedCohort) -> Model:
     """The model with the cohort's scans and labels among those that it knows."""
     usual, task = model.familiarity, cohort.task
     local = familiarity_of(cohort, cohort.cases, model.scorer if any(usual.features) else None)
+    learned = {label: name for label, name in task.label_map.items() if name in task.classes}
     return replace(
         model,
-        label_map=task.label_map | model.label_map,
+        # A label means what it does at this hospital, but one that was only left out of adapting is still known.
+        label_map=task.label_map | model.label_map | learned,
         synthetic=model.synthetic or task.cohort.synthetic,
         familiarity=replace(usual, local=(*usual.local, local)),
         seen=np.unique(np.concatenate([model.seen, cohort.audit.fingerprints(cohort.cases)]), axis=0),
@@ -124,14 +131,26 @@ def _knowing(model: Model, cohort: PreparedCohort) -> Model:
 
 
 def _with_before(
-    results: Results, model: Model, cohort: PreparedCohort, splits: Sequence[Split], folder: Path, page: bool
+    results: Results,
+    model: Model,
+    cohort: PreparedCohort,
+    splits: Sequence[Split],
+    folder: Path,
+    page: bool,
+    sensitivity: float | None,
 ) -> Results:
     """The results beside those of the model as it was, whose predictions are written."""
-    rows = []
+    rows, warnings = [], Counter[str]()
     for split in splits:
         for case in split.test:
-            answer = model.predict_slices(case, cohort.slices(case))
+            answer = model.predict_slices(case, cohort.slices(case), warn=True)
+            warnings.update(filter(None, [answer.warning]))
             rows.append(prediction_row(case, split.fold, answer.predicted, answer.probabilities))
+    for warning, count in warnings.most_common(1):
+        cohort.notices.append(
+            f"The earlier model warned of {warnings.total()} of the {len(rows)} cases, and of {count} with "
+            f'"{warning}" The new one takes such scans for usual, so check that they are of the right sequence.'
+        )
     write_table(rows, folder / "predictions-before.csv")
     facts = results.positive, results.synthetic, results.patients_known
     frames = {"before": pd.DataFrame(rows), "after": results.predictions}
@@ -145,7 +164,8 @@ def _with_before(
         for name in both.metrics
     )
     balanced = gain["balanced_accuracy"]
-    advice = " That is no gain, so keep the earlier model." * ((balanced["value"] or 0) <= 0)
+    # A threshold that is set for a sensitivity gives up balanced accuracy on purpose.
+    advice = " That is no gain, so keep the earlier model." * (not sensitivity and (balanced["value"] or 0) <= 0)
     change = with_interval("balanced_accuracy", balanced, difference=True)
     cohort.notices.insert(0, f"Before and after: {changes}. Balanced accuracy changed by {change} points.{advice}")
     return replace(results, details={**results.details, "adaptation": figures})

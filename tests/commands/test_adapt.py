@@ -2,6 +2,7 @@ import json
 import shutil
 from pathlib import Path
 
+import nibabel
 import numpy as np
 import pytest
 import torch
@@ -90,14 +91,40 @@ def test_flags_that_it_has_no_use_for_are_refused(home, local, flags, capsys):
     assert f"{flags[0]} is not used" in capsys.readouterr().err
 
 
-def test_a_runs_sensitivity_carries_over(home, local, tmp_path):
-    run = shutil.copytree(home, tmp_path / "home")
-    (run / "config.yaml").write_text(
-        (run / "config.yaml").read_text().replace("sensitivity: null", "sensitivity: 0.95")
-    )
-    new = slicewise.adapt(run, local, tmp_path / "run", QUIET)
+@pytest.fixture(scope="module")
+def joint(phantoms, tmp_path_factory):
+    """A model with a covariate and a sensitivity, away from its run."""
+    folder = tmp_path_factory.mktemp("joint")
+    run = train(phantoms, folder / "run", "--data.covariates", "age", "--model.sensitivity", 0.99)
+    return shutil.copy(run / "model.ckpt", folder)
+
+
+def test_a_lone_model_keeps_its_sensitivity_in_all_three_of_its_comparisons(joint, local, tmp_path):
+    new = slicewise.adapt(joint, local, tmp_path / "run", QUIET)
     assert not new.metrics["head_refitted"]
     assert (answers(new.model, local) >= new.model.threshold)[table(local).label == "tumour"].all()
+    assert not any("keep the earlier model" in notice for notice in new.metrics["notices"])
+    balanced = slicewise.adapt(joint, local, tmp_path / "balanced", QUIET | {"model.sensitivity": None}).model
+    thresholds = [balanced.threshold, *(each.threshold for each in balanced.joints[0].calibrations.values())]
+    assert thresholds == pytest.approx([(table(local).label == "tumour").mean()] * 3)
+
+
+def test_a_label_means_what_it_did_in_adapting(home, local, tmp_path):
+    coded = {"normal": "negative", "tumour": "0"}
+    cohort = edited(local, tmp_path / "coded.csv", lambda rows: rows.assign(label=rows.label.map(coded)))
+    assert slicewise.load(home).label_map["0"] == "normal"
+    new = slicewise.adapt(home, cohort, tmp_path / "run", QUIET | {"data.classes": {"tumour": ["0"]}})
+    assert new.model.label_map == slicewise.load(home).label_map | {"0": "tumour"}
+
+
+def test_scans_that_the_earlier_model_warned_of_are_named(home, local, adapted, tmp_path):
+    def noise(rows):
+        for number, path in enumerate(paths := [tmp_path / f"{case}.nii" for case in rows.case]):
+            nibabel.Nifti1Image(np.random.default_rng(number).uniform(1, 2, (32, 32, 24)), np.eye(4)).to_filename(path)
+        return rows[["case", "patient", "label"]].assign(image=paths)
+
+    new = slicewise.adapt(home, edited(local, tmp_path / "noise.csv", noise), tmp_path / "run", QUIET)
+    assert f"warned of {len(table(local))} of the {len(table(local))} cases" in " ".join(new.metrics["notices"])
 
 
 @pytest.mark.parametrize(
