@@ -3,19 +3,15 @@
 python -m benchmarks.adapt RUN DATA/away-halves
 """
 
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from jsonargparse import auto_cli
-from sklearn.metrics import recall_score, roc_auc_score
 
-import slicewise
+from benchmarks.away import answers, figures, opened
 from slicewise.cohorts.cohort import Case
-from slicewise.datamodules import CohortDataModule
 from slicewise.datamodules.prepared import PreparedCohort
-from slicewise.inference.model import Model
 from slicewise.training.adapting import FEWEST_PATIENTS, why_head_is_kept
 from slicewise.training.refitting import refitted
 
@@ -29,27 +25,6 @@ def drawn(cohort: PreparedCohort, size: int, seed: int) -> list[Case]:
     return part
 
 
-def answers(model: Model, cohort: PreparedCohort, cases: list[Case]) -> pd.DataFrame:
-    """By case, the label, source, predicted class and probabilities."""
-    rows = {}
-    for case in cases:
-        answer = model.predict_slices(case, cohort.slices(case))
-        known = {"label": case.label, "source": case.columns.get("source", "all"), "predicted": answer.predicted}
-        rows[case.id] = known | answer.probabilities
-    return pd.DataFrame.from_dict(rows, orient="index")
-
-
-def figures(rows: pd.DataFrame, classes: tuple[str, ...]) -> dict[str, float]:
-    """AUC, balanced accuracy, and the share that is right in each class and in each source's part of it."""
-    right = rows.label == rows.predicted
-    return {
-        "AUC": np.mean([roc_auc_score(rows.label == name, rows[name]) for name in classes]),
-        "balanced accuracy": recall_score(rows.label, rows.predicted, average="macro"),
-        **right.groupby(rows.label).mean(),
-        **(right.groupby(rows.label + ", " + rows.source).mean() if rows.source.nunique() > 1 else {}),
-    }
-
-
 def main(run: Path, data: Path, cases: int = 20, draws: int = 10, heads: tuple[bool, ...] = (False, True)) -> None:
     """Print the mean and SD over the draws.
 
@@ -60,9 +35,7 @@ def main(run: Path, data: Path, cases: int = 20, draws: int = 10, heads: tuple[b
         draws: How many times they are drawn. A draw with too few patients of a class is counted and left out.
         heads: Whether to refit the head, for each way that is to be measured.
     """
-    model = slicewise.load(run)
-    model = replace(model, scorer=replace(model.scorer, cached=True))  # type: ignore[type-var]
-    cohort = CohortDataModule(data).open_for(model, run)
+    model, cohort = opened(run, data)
     parts = [
         part
         for part in (drawn(cohort, cases, seed) for seed in range(draws))
@@ -70,10 +43,13 @@ def main(run: Path, data: Path, cases: int = 20, draws: int = 10, heads: tuple[b
     ]
     print(f"{len(parts)} of {draws} draws have enough patients of each class.")
     rests = [[case for case in cohort.cases if case not in part] for part in parts]
-    before = answers(model, cohort, list(cohort.cases))
+    before = answers(model, cohort, cohort.cases)
     found = {"before": [before.loc[[case.id for case in rest]] for rest in rests]}
     for head in heads:
-        models = refitted(model, cohort, parts, head and not why_head_is_kept(model, parts[0]))
+        if head and (kept := why_head_is_kept(model, parts[0])):
+            print(f"The head is kept, because {kept}.")
+            continue
+        models = refitted(model, cohort, parts, head)
         found["head too" if head else "calibration"] = list(map(answers, models, [cohort] * len(parts), rests))
     tables = {name: pd.DataFrame([figures(rows, model.classes) for rows in each]) for name, each in found.items()}
     print(pd.concat({name: each.agg(["mean", "std"]).T for name, each in tables.items()}, axis=1).round(3).to_string())

@@ -4,34 +4,48 @@ python -m benchmarks.away pretrained/screening.yaml DATA/hemispheres DATA/away-h
 python -m benchmarks.away pretrained/typing.yaml DATA/figshare DATA/away-typing --out runs/away-typing
 """
 
-from collections.abc import Iterator
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
-from sklearn.metrics import roc_auc_score
+from sklearn.metrics import recall_score, roc_auc_score
 
 import slicewise
-from slicewise.cohorts.layouts import open_cohort
+from slicewise.cohorts.cohort import Case
+from slicewise.datamodules import CohortDataModule
+from slicewise.datamodules.prepared import PreparedCohort
 from slicewise.inference.model import Model
-from slicewise.inference.network_scorer import NetworkScorer
 
 
-def figures(model: Model, away: Path) -> Iterator[tuple[str, float]]:
-    """The AUC, the balanced accuracy, and the share of each class and source that is called rightly."""
-    if isinstance(model.scorer, NetworkScorer):
-        model = replace(model, scorer=replace(model.scorer, cached=True))
-    known = {case.id: case for case in open_cohort(away).cases}
-    rows = pd.DataFrame(
-        {"label": known[each.case].label, "source": known[each.case].columns.get("source", "all")}
-        | {"right": each.predicted == known[each.case].label, **each.probabilities}
-        for each in model.predict_cases(model.cases_in(away))
-    )
-    yield "AUC", sum(roc_auc_score(rows["label"] == name, rows[name]) for name in model.classes) / len(model.classes)
-    yield "balanced accuracy", rows.groupby("label")["right"].mean().mean()
-    for (label, source), part in rows.groupby(["label", "source"]):
-        yield f"{label}, {source} ({len(part)})", part["right"].mean()
+def opened(run: Path, data: Path) -> tuple[Model, PreparedCohort]:
+    """A network that caches its features, and a cohort in its classes, less any patient that it was trained on."""
+    model = slicewise.load(run)
+    model = replace(model, scorer=replace(model.scorer, cached=True))  # type: ignore[type-var]
+    return model, CohortDataModule(data).open_for(model, run)
+
+
+def answers(model: Model, cohort: PreparedCohort, cases: Sequence[Case]) -> pd.DataFrame:
+    """By case, the label, source, predicted class and probabilities."""
+    rows = {}
+    for case in cases:
+        answer = model.predict_slices(case, cohort.slices(case))
+        known = {"label": case.label, "source": case.columns.get("source", "all"), "predicted": answer.predicted}
+        rows[case.id] = known | answer.probabilities
+    return pd.DataFrame.from_dict(rows, orient="index")
+
+
+def figures(rows: pd.DataFrame, classes: tuple[str, ...]) -> dict[str, float]:
+    """AUC, balanced accuracy, and the share that is right in each class and in each source's part of it."""
+    right = rows.label == rows.predicted
+    return {
+        "AUC": np.mean([roc_auc_score(rows.label == name, rows[name]) for name in classes]),
+        "balanced accuracy": recall_score(rows.label, rows.predicted, average="macro"),
+        **right.groupby(rows.label).mean(),
+        **(right.groupby(rows.label + ", " + rows.source).mean() if rows.source.nunique() > 1 else {}),
+    }
 
 
 def main(
@@ -52,7 +66,8 @@ def main(
         if not (run := out / f"seed-{seed}").joinpath("model.ckpt").is_file():
             own = {"seed_everything": seed, "data.test": 0, "model.decoder": False, "report": False}
             slicewise.fit(recipe, home, run, own | (settings or {}))
-        columns[run.name] = dict(figures(slicewise.load(run), away))
+        model, cohort = opened(run, away)
+        columns[run.name] = figures(answers(model, cohort, cohort.cases), model.classes)
     table = pd.DataFrame(columns)
     print(table.assign(mean=table.mean(axis=1), sd=table.std(axis=1)).round(3).to_string())
 
