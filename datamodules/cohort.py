@@ -17,15 +17,16 @@ from torch.utils.data import DataLoader
 from slicewise.cohorts.cohort import Case, Cohort
 from slicewise.cohorts.covariates import describe_covariates
 from slicewise.cohorts.demo import Variant, demo_cohort
-from slicewise.cohorts.labels import ANY_CLASS, Task, assign_classes, in_model_classes, require_known_labels
+from slicewise.cohorts.labels import Task, assign_classes, in_model_classes, require_known_labels
 from slicewise.cohorts.layouts import open_cohort, renamed
 from slicewise.cohorts.leaks import OnLeak, settle_leaks, trained_on, without_trained
-from slicewise.cohorts.names import abridged, column_key, folded
+from slicewise.cohorts.names import abridged, column_key
 from slicewise.cohorts.review import reviewed
 from slicewise.cohorts.splits import Split, column_folds, k_folds, repeated_splits, single_split
 from slicewise.console import say
 from slicewise.datamodules.augmentation import Augment, Augmentation, transformed
 from slicewise.datamodules.datasets import Batches, CaseBatches, SliceInputs
+from slicewise.datamodules.incidental import describe_findings
 from slicewise.datamodules.outlining import fair_splits, to_outline
 from slicewise.datamodules.prepared import PreparedCohort
 from slicewise.datamodules.sampler import StepSampler
@@ -38,7 +39,7 @@ from slicewise.imaging.normalisation import Normalisation
 from slicewise.imaging.preprocessing import Preprocessing
 from slicewise.imaging.slicing import Plane
 from slicewise.inference.masking import OutlineMasks
-from slicewise.inference.model import Model, normal_classes
+from slicewise.inference.model import Model
 from slicewise.networks.classifier import AUTOENCODER
 
 DEFAULT_FOLDS, MAX_WORKERS = 5, 8
@@ -63,8 +64,8 @@ class CohortDataModule(LightningDataModule):
         classes: A list selects labels. A mapping merges them, as in {normal: [healthy], tumour: [glioma], exclude:
             [stroke]}, and has to place them all: "*" is every other label. Without it, each label is a class.
         exclude: Labels to leave out, wherever `classes` puts them.
-        positive: Which of two classes sensitivity refers to. "*" is the last in alphabetical order, unless its name
-            says that it is the normal one.
+        positive: Which of two classes sensitivity refers to. "*" is the last in alphabetical order, unless its name,
+            such as normal, LGG or wild type, says that it is the negative one.
         modalities: Which to use, the one that gives the grid first. Without it, all that the cohort has.
         mask_scheme: What the masks' numbers mean, where the layout does not say.
         val: The share of cases that choose the epoch.
@@ -89,7 +90,8 @@ class CohortDataModule(LightningDataModule):
         bias_correction: Run N4 first.
         align: Register each case's modalities rigidly to its first.
         augment: Mirror, turn, shift, scale and brighten the training scans at random.
-        transform: A MONAI transform to augment with instead. It takes (modalities, H, W, slices) in [0, 1].
+        transform: A MONAI transform to augment with instead, after the two settings below. It takes
+            (modalities, H, W, slices) in [0, 1].
         vary_scanner: Instead of mirroring them, change their contrast, sharpness, noise and bias field, and dim or
             strip the skull.
         incidental_findings: Also paint white-matter lesions, wide ventricles and wide sulci into scans of every class,
@@ -181,7 +183,7 @@ class CohortDataModule(LightningDataModule):
         if cohort.synthetic:
             say("The cohort is SYNTHETIC: generated phantoms. Pass --data.root to use real scans.")
         columns = sorted({name for case in cohort.cases for name in case.columns})
-        if unknown := [name for name in self.by if folded(name) not in columns]:
+        if unknown := [name for name in self.by if column_key(name) not in columns]:
             raise InputError(f"--data.by names '{unknown[0]}', but the cohort's columns are: {abridged(columns, 20)}.")
         return cohort
 
@@ -285,6 +287,8 @@ class CohortDataModule(LightningDataModule):
             augment = own or (None if self.vary_scanner else Augmentation(shape.size, shape.plane == "sagittal"))
             if self.incidental_findings or self.vary_scanner:
                 augment = OtherHospital(shape.modalities, self.incidental_findings, self.vary_scanner, augment)
+            if self.incidental_findings:
+                self.cohort.once("findings", lambda: say(describe_findings(shape.modalities)))
         return SliceInputs(self.cohort.pixels, shape.modalities, augment, self.modality_dropout, mirror_axis)
 
     def setup(self, stage: str) -> None:
@@ -342,10 +346,7 @@ class CohortDataModule(LightningDataModule):
         if labelled is not False:
             try:
                 cohort, positive = self.read(), None if self.positive is None else str(self.positive)
-                task = assign_classes(cohort, *self._labels(cohort), positive)
-                if positive == ANY_CLASS and task.positive in normal_classes(task.classes):
-                    task = assign_classes(cohort, *self._labels(cohort), task.classes[0])
-                return self.relabelled(task)
+                return self.relabelled(assign_classes(cohort, *self._labels(cohort), positive))
             except InputError:
                 if labelled or self.classes or self.exclude or self.review or self.positive is not None:
                     raise

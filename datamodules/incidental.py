@@ -17,16 +17,27 @@ from slicewise.datamodules.fields import blurred, millimetre, mottle
 
 # Of the lesions against white matter, as a share of what it is on FLAIR. Any other modality is painted as FLAIR.
 CONTRAST = {"t1": -0.4, "t1ce": -0.4}
+# How well each shows where the fluid is. On T1 a tumour is dark too, and on T2 the fluid is not.
+GUIDES = {"flair": 2, "t1": 1, "t1ce": 1, "t2": -1}
 # Millimetres, where a slice has nothing to measure from.
 FAR = 99.0
+
+
+def describe_findings(modalities: Sequence[str]) -> str:
+    """What a user has to know, as a recipe cannot tell what the labels are about, nor an unnamed scan's sequence."""
+    unnamed = " and ".join(f"'{name}'" for name in modalities if split_name(name)[1] is None)
+    return (
+        "Training scans get painted white-matter lesions and wide ventricles, which the model learns to ignore. "
+        "If the classes differ in those, pass --data.incidental_findings false."
+    ) + f" They are painted in {unnamed} as on FLAIR: for T1ce, name the column image_t1ce." * bool(unnamed)
 
 
 def with_findings(pixels: Tensor, brain: Tensor, modalities: Sequence[str], rng: np.random.Generator) -> Tensor:
     """A case's (slices, modalities, H, W) with findings inside its (slices, H, W) `brain`."""
     kinds = [split_name(name)[1] for name in modalities]
     levels = [float(image[brain].median()) for image in pixels.unbind(1)]
-    # Fluid is dark in all but T2. Half the resolution is enough to place things, and four times as quick.
-    guide = max(range(len(kinds)), key=lambda index: (levels[index] > 0, kinds[index] != "t2"))
+    guide = max(range(len(kinds)), key=lambda index: (levels[index] > 0, GUIDES.get(kinds[index] or "", 0)))
+    # Half the resolution is enough to place things, and four times as quick.
     small = pixels[:, guide, ::2, ::2] / (levels[guide] or 1)
     depth = _depth(brain[:, ::2, ::2])
     fluid = binary_opening((small < 0.68) & (depth > rng.uniform(24, 32)), np.ones((1, 2, 1)))

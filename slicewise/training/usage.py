@@ -33,7 +33,7 @@ def unused_by(recipe: Recipe, key: str, command: str = "fit") -> str | None:
     """Why a setting has no effect, given the recipe's method and its other settings. None if it has one."""
     config, data, network = recipe.config, recipe.data, recipe.method == "network"
     dense, tuned, cnn = config.model.encoder == "autoencoder", config.model.finetune, config.forest.features == "cnn"
-    named, outlines = config.autoencoder.weights, config.forest.outlines
+    named, outlines, shared = config.autoencoder.weights, config.forest.outlines, dense and config.model.finetune_epochs
     reasons = [
         (not is_among(key, USES[recipe.method]), "*", f"the method is {recipe.method}"),
         (network and not dense, "autoencoder.*", "the encoder is no autoencoder"),
@@ -43,7 +43,7 @@ def unused_by(recipe: Recipe, key: str, command: str = "fit") -> str | None:
         (config.model.head not in ("patches", "lesions", "atlas"), "model.decoder", "only our patch heads have one"),
         (network and tuned, "model.inner_folds data.copies", "the encoder is fine-tuned"),
         (tuned or not dense, "model.finetune_epochs", "it is for an autoencoder that is then frozen"),
-        (network and dense and config.model.finetune_epochs, "model.inner_folds", "the encoder knows their labels"),
+        (network and shared, "model.inner_folds", "the encoder knows their labels"),
         (not tuned, "model.encoder_learning_rate", "the encoder is frozen"),
         (cnn, "forest.bins forest.normalisation forest.voxel_mm", "the features are a CNN's"),
         (not network and not cnn, "forest.cnn_method model.encoder model.weights", "the features are radiomic"),
@@ -51,7 +51,7 @@ def unused_by(recipe: Recipe, key: str, command: str = "fit") -> str | None:
         (not (named or outlines), "data.separate_ids", "no trained model is named"),
         (command == "crossval" and not config.repeats, "data.test", "the folds decide which cases are tested"),
         (not data.augment, f"data.copies {VARYING}", "--data.augment is false"),
-        (not (tuned or data.copies or config.model.finetune_epochs), VARYING, "--data.copies is 0"),
+        (not (tuned or data.copies or shared), VARYING, "--data.copies is 0"),
         (data.size, "data.pixels", "--data.size is given"),
         (data.root, "data.demo", "--data.root is given"),
     ]

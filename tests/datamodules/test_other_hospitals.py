@@ -37,6 +37,14 @@ def test_nothing_bright_is_painted_where_it_would_be_a_metastasis(name):
     assert painted[:, :, 1][lesions].mean() < 0.3
 
 
+def test_a_tumour_that_is_dark_on_t1_is_not_taken_for_a_ventricle():
+    pixels, tumour = head(2), np.hypot(ROWS, COLUMNS - 0.35) < 0.12
+    pixels[:, 0, tumour], pixels[:, 1, tumour] = 0.15, 0.7
+    for seed in range(6):
+        brain = torch.tensor(BRAIN).expand(3, -1, -1)
+        assert with_findings(pixels, brain, ["t1ce", "flair"], np.random.default_rng(seed))[:, 1, tumour].median() > 0.5
+
+
 @pytest.mark.parametrize("seed", range(6))
 @pytest.mark.parametrize("slices", [1, 3])
 def test_a_varied_scan_keeps_its_tumour_and_its_absent_modality(seed, slices):
