@@ -2,6 +2,7 @@
 
 import json
 import re
+from argparse import SUPPRESS
 from collections.abc import Mapping, Sequence
 from os import PathLike
 from pathlib import Path
@@ -18,6 +19,7 @@ from slicewise.datamodules import CohortDataModule
 from slicewise.errors import InputError
 from slicewise.lightning_modules import Autoencoder, ForestClassifier, SequenceClassifier
 from slicewise.training.recipe import SHARED, Recipe
+from slicewise.training.usage import USES, is_among
 
 TRAINER_DEFAULTS = {"max_epochs": 30, "devices": 1, "logger": False, "num_sanity_val_steps": 0}
 SECTIONS = {
@@ -76,6 +78,7 @@ class SlicewiseCLI(LightningCLI):
             "prog": f"slicewise {command}",
             "description": f"{COMMANDS[command][0].upper()}{COMMANDS[command][1:]}.",
         }
+        self.command = command
         off: dict[str, Any] = dict.fromkeys(("run", "auto_configure_optimizers", "load_from_checkpoint_support"), False)
         super().__init__(seed_everything_default=0, parser_class=Parser, parser_kwargs=words, args=arguments, **off)
 
@@ -87,6 +90,15 @@ class SlicewiseCLI(LightningCLI):
             parser.add_class_arguments(kind, name, skip=skipped, instantiate=False)
         parser.add_lightning_class_args(self.trainer_class, "trainer")
         parser.set_defaults({f"trainer.{key}": value for key, value in TRAINER_DEFAULTS.items()})
+
+    def parse_arguments(self, parser: LightningArgumentParser, args: Any) -> None:
+        if self.command == "adapt":
+            # It refuses all but a few of the flags, so its help leaves the others out.
+            for action in parser._actions:
+                action.help = action.help if is_among(action.dest, USES["adapt"]) else SUPPRESS
+            for group in parser._action_groups:
+                group.title = group.description = None
+        super().parse_arguments(parser, args)
 
     def _set_seed(self) -> None:
         """The DataModule carries the seed, so the process's own is left alone."""
@@ -115,6 +127,9 @@ def parse_recipe(
         cli = SlicewiseCLI(command, [*(f"--config={file}" for file in files), *typed])
         return Recipe(cli.parser, cli.config, frozenset(names), objects or {})
     except InputError as error:
+        if stray := re.match("unrecognized arguments: (.)", str(error)):
+            hint = "" if stray[1] == "-" else " Give several values as one list, as in '[age, sex]'."
+            raise InputError(f"{error}{hint}") from error
         blamed = any(str(each) in str(error) for each in [*files, *names - {"data", "model", "out"}]) or not files
         raise InputError(str(error) if blamed else f"{', '.join(map(str, files))}: {error}") from error
 

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from slicewise.cohorts.cohort import Case
-from slicewise.cohorts.leaks import ADAPTED, training_ids
+from slicewise.cohorts.leaks import ADAPTED, UNKNOWN, training_ids
 from slicewise.cohorts.names import abridged, counted
 from slicewise.cohorts.splits import Split, inner_folds
 from slicewise.cohorts.tables import write_table
@@ -67,7 +67,8 @@ def adapt(recipe: Recipe) -> Run:
             say(f"The threshold {aim}. --model.sensitivity changes that.")
         parts = [cohort.cases, *(split.train for split in splits)]
         final, *models = refitted(model, cohort, parts, not kept, sensitivity)
-        write_json({"earlier_patients": sorted(training_ids(path) or ())}, folder / ADAPTED)
+        earlier = (training_ids(path) or {UNKNOWN}) | (set() if cohort.task.cohort.patient_ids() else {UNKNOWN})
+        write_json({"earlier_patients": sorted(earlier)}, folder / ADAPTED)
         _knowing(final, cohort).save(folder / MODEL)
         results = score(
             recipe,

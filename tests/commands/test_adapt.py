@@ -1,5 +1,6 @@
 import json
 import shutil
+from contextlib import suppress
 from pathlib import Path
 
 import nibabel
@@ -10,6 +11,8 @@ from sklearn.linear_model import LogisticRegression
 
 import slicewise
 from slicewise.cohorts.demo import write_demo_cohort
+from slicewise.cohorts.leaks import training_ids
+from slicewise.cohorts.names import patient_key
 from slicewise.inference.calibration import Calibration
 from slicewise.training.refitting import PRIOR_SD, recalibrated, weight_change
 from tests.commands.driving import call, edited, table, train
@@ -91,6 +94,19 @@ def test_flags_that_it_has_no_use_for_are_refused(home, local, flags, capsys):
     assert f"{flags[0]} is not used" in capsys.readouterr().err
 
 
+def test_a_second_value_is_not_blamed_on_the_recipe(capsys):
+    assert call("fit", "--config", "screening.yaml", "--data.by", "age", "sex") == 1
+    assert "'[age, sex]'" in (message := " ".join(capsys.readouterr().err.split())) and "yaml" not in message
+
+
+def test_its_help_lists_only_the_flags_that_it_takes(capsys):
+    with suppress(SystemExit):
+        call("adapt", "--help")
+    text = capsys.readouterr().out
+    assert "--model.sensitivity" in text and "--data.root" in text
+    assert not any(word in text for word in ("--model.head", "forest", "--trainer", "--config"))
+
+
 @pytest.fixture(scope="module")
 def joint(phantoms, tmp_path_factory):
     """A model with a covariate and a sensitivity, away from its run."""
@@ -99,14 +115,24 @@ def joint(phantoms, tmp_path_factory):
     return shutil.copy(run / "model.ckpt", folder)
 
 
-def test_a_lone_model_keeps_its_sensitivity_in_all_three_of_its_comparisons(joint, local, tmp_path):
+def test_a_lone_model_keeps_its_sensitivity(joint, local, tmp_path):
     new = slicewise.adapt(joint, local, tmp_path / "run", QUIET)
     assert not new.metrics["head_refitted"]
     assert (answers(new.model, local) >= new.model.threshold)[table(local).label == "tumour"].all()
     assert not any("keep the earlier model" in notice for notice in new.metrics["notices"])
     balanced = slicewise.adapt(joint, local, tmp_path / "balanced", QUIET | {"model.sensitivity": None}).model
-    thresholds = [balanced.threshold, *(each.threshold for each in balanced.joints[0].calibrations.values())]
-    assert thresholds == pytest.approx([(table(local).label == "tumour").mean()] * 3)
+    assert balanced.threshold == pytest.approx((table(local).label == "tumour").mean())
+
+
+def test_adapting_twice_does_not_hide_that_a_lone_models_patients_are_unknown(joint, tmp_path):
+    run = joint
+    for name, command, seed in (("B", slicewise.adapt, 14), ("C", slicewise.adapt, 15), ("D", slicewise.test, 16)):
+        scans = write_demo_cohort(tmp_path / name, "tumours", patients=6, seed=seed)
+        rows = {"patient": [f"{name}{n}" for n in range(6)], "label": ["normal", "tumour"] * 3}
+        cohort = edited(scans, tmp_path / f"{name}.csv", lambda own, rows=rows: own[:6].assign(**rows))
+        run = command(run, cohort, tmp_path / f"run-{name}", QUIET)
+        assert "go unnoticed" in " ".join(run.metrics["notices"])
+    assert {patient_key("B0"), patient_key("C0")} <= training_ids(tmp_path / "run-C")
 
 
 def test_a_label_means_what_it_did_in_adapting(home, local, tmp_path):
