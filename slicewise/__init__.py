@@ -4,8 +4,8 @@
 `slicewise.load("model.ckpt").predict("scan.nii.gz").probabilities` applies a model.
 """
 
-from slicewise.api import adapt, compare, crossval, fit, load, report, test
+from slicewise.api import adapt, check, compare, crossval, fit, index, load, report, test
 from slicewise.errors import InputError
 
 __version__ = "0.1.0"
-__all__ = ["InputError", "adapt", "compare", "crossval", "fit", "load", "report", "test"]
+__all__ = ["InputError", "adapt", "check", "compare", "crossval", "fit", "index", "load", "report", "test"]

@@ -60,15 +60,34 @@ def report(
     """Make a run's report again, with the figures broken down `by` more columns. Returns metrics.json's content."""
     from slicewise.commands.report import report
 
-    columns = [by] if isinstance(by, str) else by
-    return report(_path(run), by=columns, out=_path(out) if out else None, data=_path(data) if data else None)
+    return report(_path(run), **_flags(by=by, out=out, data=data))
 
 
 def compare(*runs: "Where | Run", out: Where | None = None, **flags: Any) -> "Comparison":
     """Put runs and tables of predictions side by side, with the command's `flags`. See the result's `differences`."""
     from slicewise.commands.compare import compare
 
-    return compare([_path(run) for run in runs], out=_path(out) if out else None, **flags)
+    return compare([_path(run) for run in runs], **_flags(out=out, **flags))
+
+
+def index(folder: Where, out: Where, **flags: Any) -> None:
+    """Write the manifest of a DICOM export, with the command's `flags`, such as `labels` and `columns`."""
+    from slicewise.commands.index import index
+
+    index(_path(folder), **_flags(out=out, **flags))
+
+
+def check(cohort: Where, **flags: Any) -> None:
+    """Print a cohort's problems and draw its contact sheet, with the command's `flags`. An error is raised."""
+    from slicewise.commands.check import check
+
+    check(_path(cohort), **_flags(**flags))
+
+
+def _flags(**flags: Any) -> dict[str, Any]:
+    """As the command line would parse them."""
+    paths = {name: _path(flags[name]) for name in ("out", "data", "labels", "rules") if flags.get(name)}
+    return flags | paths | {name: [flags[name]] for name in ("by", "column") if isinstance(flags.get(name), str)}
 
 
 def _path(place: Any) -> Path:

@@ -8,6 +8,7 @@ import nibabel
 import yaml
 
 import cli
+import slicewise
 from slicewise.cohorts.demo import write_demo_cohort
 from slicewise.training.recipe import SHIPPED
 from tests.commands.driving import metrics, table
@@ -51,3 +52,10 @@ def test_from_an_export_and_a_sheet_to_the_files_of_a_paper(tmp_path, tiny_timm,
     assert metrics(Path("runs/reviewed"))["by_case"]["cases"] == 13
     assert metrics(Path("runs/external"))["added_value"]["gain"]["auc"]["value"] is not None
     assert Path("comparison.html").is_file() and list(table("predictions.csv").error) == [""]
+
+    slicewise.index(
+        "export", "again/manifest.csv", labels="patients.xlsx", label_column="Grade", columns=["age", "sex"]
+    )
+    assert table(Path("again/manifest.csv")).equals(table(Path("cohort/manifest.csv")))
+    slicewise.check("again", out="again.png")
+    assert Path("again.png").is_file()

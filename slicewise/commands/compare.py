@@ -58,7 +58,7 @@ def compare(
         raise InputError("--column, --case_column, --classes and --threshold describe a table. Give one.")
     out = out and output_file("out", out, KIND, SUFFIXES)
 
-    first, found, column = read_run(folders[0], ""), [], [column] if isinstance(column, str) else column
+    first, found = read_run(folders[0], ""), []
     reader = TableReader(first, label_spellings(run_folder(folders[0]), classes), column, case_column, threshold)
     for path, name in zip(paths, short_names(paths), strict=True):
         found += reader.read(path, name) if path in tables else [read_run(path, name)]
