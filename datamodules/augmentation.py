@@ -26,13 +26,14 @@ class Augmentation:
     Args:
         size: Of a slice.
         sagittal: Whether left and right run across the slices, and not along their rows.
+        rotation: The largest, in radians.
     """
 
-    def __init__(self, size: tuple[int, int], sagittal: bool = False) -> None:
+    def __init__(self, size: tuple[int, int], sagittal: bool = False, rotation: float = ROTATION) -> None:
         from monai.transforms import RandAffineGrid, create_grid
 
         self.size, self.sagittal = size, sagittal
-        self.draw = RandAffineGrid(ROTATION, None, [SHIFT * side for side in size], (SCALING, SCALING), lazy=True)
+        self.draw = RandAffineGrid(rotation, None, [SHIFT * side for side in size], (SCALING, SCALING), lazy=True)
         self.points = torch.as_tensor(create_grid(size), dtype=torch.float32).permute(1, 2, 0).contiguous()
 
     def __call__(self, pixels: Tensor, rng: np.random.Generator) -> Tensor:

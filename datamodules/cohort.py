@@ -24,13 +24,13 @@ from slicewise.cohorts.names import abridged, column_key
 from slicewise.cohorts.review import reviewed
 from slicewise.cohorts.splits import Split, column_folds, k_folds, repeated_splits, single_split
 from slicewise.console import say
-from slicewise.datamodules.augmentation import Augment, Augmentation, transformed
+from slicewise.datamodules.augmentation import ROTATION, Augmentation, transformed
 from slicewise.datamodules.datasets import Batches, CaseBatches, SliceInputs
 from slicewise.datamodules.incidental import describe_findings
 from slicewise.datamodules.outlining import fair_splits, to_outline
 from slicewise.datamodules.prepared import PreparedCohort
 from slicewise.datamodules.sampler import StepSampler
-from slicewise.datamodules.scanners import OtherHospital
+from slicewise.datamodules.scanners import SLIGHT_TURN, OtherHospital
 from slicewise.datamodules.selection import NO_MASK, checked, chosen_modalities, without_failed, without_seen
 from slicewise.datamodules.slice_grid import matching, slice_grid
 from slicewise.errors import InputError, require, require_choices
@@ -92,8 +92,7 @@ class CohortDataModule(LightningDataModule):
         augment: Mirror, turn, shift, scale and brighten the training scans at random.
         transform: A MONAI transform to augment with instead, after the two settings below. It takes
             (modalities, H, W, slices) in [0, 1].
-        vary_scanner: Instead of mirroring them, change their contrast, sharpness, noise and bias field, and dim or
-            strip the skull.
+        vary_scanner: Also change their contrast, sharpness, noise and bias field, and dim or strip the skull.
         incidental_findings: Also paint white-matter lesions, wide ventricles and wide sulci into scans of every class,
             so that the model learns that they are no tumour. Turn it off if the classes differ in these.
         copies: How many augmented copies of each training scan a frozen encoder encodes.
@@ -280,12 +279,12 @@ class CohortDataModule(LightningDataModule):
 
     def slice_inputs(self, augmented: bool, mirror_axis: int | None = None) -> SliceInputs:
         """What loads cases' slices."""
-        shape = self.cohort.preprocessing
-        augment: Augment | None = None
+        shape, augment = self.cohort.preprocessing, None
         if augmented and self.augment:
             own = self.transform and partial(transformed, deepcopy(self.transform))
-            augment = own or (None if self.vary_scanner else Augmentation(shape.size, shape.plane == "sagittal"))
-            if self.incidental_findings or self.vary_scanner:
+            varied = self.incidental_findings or self.vary_scanner
+            augment = own or Augmentation(shape.size, shape.plane == "sagittal", SLIGHT_TURN if varied else ROTATION)
+            if varied:
                 augment = OtherHospital(shape.modalities, self.incidental_findings, self.vary_scanner, augment)
             if self.incidental_findings:
                 self.cohort.once("findings", lambda: say(describe_findings(shape.modalities)))

@@ -76,6 +76,11 @@ class FeatureInputs:
                 row[..., :-1].unflatten(3, (len(self.slices.modalities), -1))[..., self.slices.hidden(case, rng), :] = 0
         return {"features": features}
 
+    def copies_of(self, case: Case) -> Batch:
+        """A batch of a training case's copies."""
+        copies = [torch.tensor(self.one(case, self._views + number)) for number in range(self.copies)]
+        return {"features": torch.nn.utils.rnn.pad_sequence(copies, batch_first=True).float()}
+
     def one(self, case: Case, number: int) -> np.ndarray:
         """The features of one version of a case."""
         source = self.plain if number < self._views else self.augmented

@@ -1,7 +1,8 @@
 """What is no tumour, though it is bright or odd: white-matter lesions, wide ventricles and wide sulci.
 
 A cohort's normal scans seldom have these, and a screener then learns that bright means tumour. They are painted into
-scans of every class. Were they only in the normal ones, their absence would be taken for a tumour.
+scans of every class, so they say nothing about the label. Were they only in the normal scans, their absence would be
+taken for a tumour.
 """
 
 from collections.abc import Sequence
@@ -43,12 +44,12 @@ def with_findings(pixels: Tensor, brain: Tensor, modalities: Sequence[str], rng:
     fluid = binary_opening((small < 0.68) & (depth > rng.uniform(24, 32)), np.ones((1, 2, 1)))
     widening = rng.uniform(1, 7) * (rng.random() < 0.5)
     beyond = _distance(torch.from_numpy(~fluid)) - widening * (1 + 0.2 * mottle(small, 20, rng))
-    beyond, depth = interpolate(torch.stack([beyond, depth]), pixels.shape[2:], mode="bilinear")
     ventricles = (-beyond / 0.6).sigmoid() * ((depth - 14) / 2).sigmoid() * (widening > 0)
     lesions = _lesions(beyond, depth, rng)
+    lesions, ventricles = interpolate(torch.stack([lesions, ventricles]), pixels.shape[2:], mode="bilinear")
     atrophy = rng.uniform(0.5, 1) * (rng.random() < 0.5) * blurred(brain, 2)
     reach = max(1, round(rng.uniform(0.6, 1.8) * millimetre(pixels)))
-    brightness, darkness, painted = rng.uniform(0.25, 0.95), rng.uniform(0.08, 0.35), []
+    brightness, darkness, painted = rng.uniform(0.3, 1.1), rng.uniform(0.08, 0.35), []
     for image, kind, level in zip(pixels.unbind(1), kinds, levels, strict=True):
         sign = 1 if kind == "t2" else -1
         image = image.lerp(blurred(sign * max_pool2d(sign * image, 2 * reach + 1, 1, reach), 0.5), atrophy)
@@ -62,10 +63,10 @@ def _lesions(beyond: Tensor, depth: Tensor, rng: np.random.Generator) -> Tensor:
     """From 0 to about 1: caps and bands along the ventricles, scattered spots, and a haze in the deep white matter."""
     # A band also lies on the roof of the ventricles, which is in the slice above them.
     beyond = torch.minimum(beyond, torch.cat([beyond[:1], beyond[:-1]]) + 1.5)
-    width = rng.uniform(1, 8) * (0.6 * mottle(depth, 14, rng)).exp() * (1 + 0.25 * mottle(depth, 4, rng))
+    width = rng.uniform(2, 9) * (0.6 * mottle(depth, 14, rng)).exp() * (1 + 0.25 * mottle(depth, 4, rng))
     bands = ((width - beyond) / rng.uniform(0.6, 2.5)).sigmoid() * (rng.random() < 0.8)
     blotches = mottle(depth, rng.uniform(3.5, 11), rng) + 0.5 * mottle(depth, 25, rng, 2)
-    spots = ((blotches + 0.8 * (-beyond.clamp(min=0) / 15).exp() - rng.uniform(1.9, 3.2)) * rng.uniform(3, 8)).sigmoid()
+    spots = ((blotches + 0.8 * (-beyond.clamp(min=0) / 15).exp() - rng.uniform(1.8, 3)) * rng.uniform(3, 8)).sigmoid()
     haze = ((depth + 3 * blotches - rng.uniform(26, 38)) / 3).sigmoid() * rng.uniform(0.3, 0.7) * (rng.random() < 0.3)
     white_matter = ((depth - rng.uniform(9, 16)) / 3).sigmoid()
     return bands.maximum(spots).maximum(haze) * white_matter * (1 + 0.2 * mottle(depth, 6, rng))

@@ -33,12 +33,14 @@ class FoldResult:
         held_out: IDs of the training and validation cases that were scored by a model which had not learned from them.
         logits: Their (cases, classes) scores, which calibrate the model and rank a sweep's trials.
         curves: Of all its stages.
+        hard_negatives: Such scores of the normal cases' copies from other hospitals, which raise the threshold.
     """
 
     state: dict[str, Any]
     held_out: list[str]
     logits: Tensor
     curves: Curve
+    hard_negatives: Tensor | None = None
 
 
 class CohortClassifier(CohortModule):
@@ -90,7 +92,13 @@ class CohortClassifier(CohortModule):
         """The model of several folds, which between them learned from these cases."""
         cohort, scorer = self.data.cohort, self.scorer(results)
         calibrations = tuple(
-            fit_calibration(each.logits, cohort.labels(each.held_out), sensitivity=self.sensitivity) for each in results
+            fit_calibration(
+                each.logits,
+                cohort.labels(each.held_out),
+                sensitivity=self.sensitivity,
+                hard_negatives=each.hard_negatives,
+            )
+            for each in results
         )
         # To an encoder that has learned from these scans, every other would look unusual.
         familiarity = familiarity_of(cohort, cases, None if self.finetune else scorer)
@@ -145,14 +153,19 @@ class CohortClassifier(CohortModule):
         """Outside training, the held-out cases' scores are those of `result`."""
 
     def on_validation_epoch_end(self) -> None:
+        hard = None
         if self._outputs:
             logits, labels = (torch.cat(parts).numpy() for parts in zip(*self._outputs, strict=True))
             self._outputs.clear()
         elif result := self.result:
-            logits, labels = result.logits.numpy(), self.data.cohort.labels(result.held_out)
+            logits, labels, hard = (
+                result.logits.numpy(),
+                self.data.cohort.labels(result.held_out),
+                result.hard_negatives,
+            )
         else:
             return
-        for name, value in held_out_metrics(logits, labels, self.sensitivity).items():
+        for name, value in held_out_metrics(logits, labels, self.sensitivity, hard).items():
             self.log(name, value, prog_bar=name in ("val_loss", "val_auc"), sync_dist=True)
 
     def test_step(self, batch: Batch, batch_idx: int = 0) -> None:
@@ -212,12 +225,14 @@ def familiarity_of(cohort: PreparedCohort, cases: Sequence[Case], scorer: Scorer
     return Familiarity.fit(np.array(descriptions), patients, None if means[0] is None else np.array(means))
 
 
-def held_out_metrics(logits: np.ndarray, labels: np.ndarray, sensitivity: float | None = None) -> dict[str, float]:
+def held_out_metrics(
+    logits: np.ndarray, labels: np.ndarray, sensitivity: float | None = None, hard_negatives: Tensor | None = None
+) -> dict[str, float]:
     """`val_loss`, `val_auc` and the rest, as the model would have them once calibrated. NaN if it cannot be."""
     counts = np.bincount(labels, minlength=logits.shape[1])
     if not (np.isfinite(logits).all() and counts.all()):
         return dict.fromkeys(("val_loss", "val_auc", "val_accuracy", "val_balanced_accuracy"), np.nan)
-    calibration = fit_calibration(logits, labels, sensitivity=sensitivity)
+    calibration = fit_calibration(logits, labels, sensitivity=sensitivity, hard_negatives=hard_negatives)
     probabilities = calibration.probabilities(logits)
     # The cross-entropy as if all classes were equally common.
     right = (probabilities / counts)[np.arange(len(labels)), labels] / (probabilities / counts).sum(1)

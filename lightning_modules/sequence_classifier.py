@@ -18,7 +18,7 @@ from slicewise.cohorts.cohort import Case
 from slicewise.cohorts.splits import inner_folds
 from slicewise.datamodules import CohortDataModule
 from slicewise.datamodules.datasets import Batch, CaseBatches, Inputs
-from slicewise.datamodules.features import HALF, encoded
+from slicewise.datamodules.features import HALF, FeatureInputs, encoded
 from slicewise.datamodules.painting import Painter
 from slicewise.datamodules.sampler import in_order
 from slicewise.errors import InputError, require, require_choices
@@ -214,7 +214,27 @@ class SequenceClassifier(CohortClassifier, NetworkModule):
 
             second = SecondLook.after(self)
             logits, curves, state["second"] = logits + second.logits, curves + second.curves, second.state["readout"]
-        return FoldResult(state, [batches.cases[index].id for index in batches.held_out], logits, curves)
+        held_out = [batches.cases[index].id for index in batches.held_out]
+        return FoldResult(state, held_out, logits, curves, self._hard_negatives())
+
+    @property
+    def threshold_from_copies(self) -> bool:
+        """Whether a screener has copies from other hospitals, and members that have not learned from them."""
+        data, classes = self.data, self.data.cohort.task.classes
+        varied = data.augment and data.copies and (data.vary_scanner or data.incidental_findings)
+        held_out = self.inner_folds > 1 and not (self.finetune or self.second_look)
+        return bool(varied and held_out) and normal_classes(classes) == classes[:-1] == classes[:1]
+
+    @torch.no_grad()
+    def _hard_negatives(self) -> Tensor | None:
+        batches, logits = self.batches, []
+        if not (self.threshold_from_copies and isinstance(batches.inputs, FeatureInputs)):
+            return None
+        for row in set(batches.train) & set(batches.held_out) & set(np.flatnonzero(batches.labels == 0).tolist()):
+            batch = batches.inputs.copies_of(batches.cases[row])
+            batch["train_mask"] = torch.from_numpy(batches.train_mask[[row] * batches.inputs.copies])
+            logits.append(self._held_out_logits(move_data_to_device(batch, self.trainer.strategy.root_device)))
+        return torch.cat(logits) if logits else None
 
     def with_decoder(self, result: FoldResult, cases: Sequence[Case]) -> FoldResult:
         head = HEADS.get(result.state["architecture"]["head"])

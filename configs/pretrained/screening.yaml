@@ -22,5 +22,5 @@ model:
   weight_decay: 0.001
   settling: 0.8
 trainer:
-  max_epochs: 50
+  max_epochs: 40
   check_val_every_n_epoch: 10

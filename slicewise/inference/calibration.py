@@ -18,6 +18,8 @@ MAX_LOG_ODDS = 10.0
 CLOSE_SHARE, UNSURE_SHARE = 0.01, 0.25
 # However well the classes part, an answer with a margin above this is no close call.
 WIDEST_CLOSE_CALL = 1.5
+# The threshold rises until this share of the hard negatives lie below it, but not past this sensitivity.
+HARD_SPECIFICITY, LEAST_SENSITIVITY = 0.95, 0.85
 
 
 @dataclass(frozen=True)
@@ -66,7 +68,9 @@ def margin(probabilities: ArrayLike, threshold: float | None) -> np.ndarray:
     return np.asarray(ranked[..., -1] - ranked[..., -2])
 
 
-def fit_calibration(logits: ArrayLike, labels: ArrayLike, *, sensitivity: float | None = None) -> Calibration:
+def fit_calibration(
+    logits: ArrayLike, labels: ArrayLike, *, sensitivity: float | None = None, hard_negatives: ArrayLike | None = None
+) -> Calibration:
     """Fit a calibration and a threshold to cases that the model was not trained on.
 
     Shifting or rescaling the logits does not change the fitted probabilities. The default threshold is the
@@ -77,6 +81,8 @@ def fit_calibration(logits: ArrayLike, labels: ArrayLike, *, sensitivity: float 
         logits: (n, k), finite.
         labels: (n,) class indices, with every class present. Of two classes, 1 is the positive one.
         sensitivity: Set the threshold so that new patients can expect at least this sensitivity.
+        hard_negatives: (m, 2) held-out logits of negative cases as other hospitals might give them. Without
+            `sensitivity`, the threshold is raised to keep most of them out.
     """
     scores, truth = np.asarray(logits, np.float64), np.asarray(labels, np.int64)
     counts = np.bincount(truth, minlength=scores.shape[1])
@@ -99,6 +105,12 @@ def fit_calibration(logits: ArrayLike, labels: ArrayLike, *, sensitivity: float 
         log_odds = np.diff(calibration.scale * scores + calibration.bias)[:, 0]
         cut = _cut_for(sensitivity, np.sort(log_odds[truth == 1]), log_odds[truth == 0])
         threshold = float(np.exp(-np.logaddexp(0, -cut)))
+    elif threshold and hard_negatives is not None:
+        clear = np.quantile(calibration.probabilities(hard_negatives)[:, 1], HARD_SPECIFICITY)
+        highest = np.quantile(
+            calibration.probabilities(scores[truth == 1])[:, 1], 1 - LEAST_SENSITIVITY, method="lower"
+        )
+        threshold = max(threshold, float(min(clear, highest)))
     # With the 0, a share of less than one case is a share of the smallest margin.
     close, unsure = np.quantile([0, *margin(calibration.probabilities(scores), threshold)], [CLOSE_SHARE, UNSURE_SHARE])
     margins = min(float(close), WIDEST_CLOSE_CALL), float(unsure)

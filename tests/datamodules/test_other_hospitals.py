@@ -50,7 +50,7 @@ def test_a_tumour_that_is_dark_on_t1_is_not_taken_for_a_ventricle():
 def test_a_varied_scan_keeps_its_tumour_and_its_absent_modality(seed, slices):
     pixels, tumour = head(2, slices), np.hypot(ROWS - 0.45, COLUMNS - 0.3) < 0.15
     pixels[:, 0], pixels[:, 1, tumour] = 0, 0.8
-    vary = OtherHospital(("t1", "flair"), findings=False, scanner=True)
+    vary = OtherHospital(("t1", "flair"), findings=False, scanner=True, then=lambda each, _: each)
     varied = vary(pixels, np.random.default_rng(seed))
     assert varied.shape == pixels.shape
     assert not varied[:, 0].any()
@@ -61,7 +61,7 @@ def test_a_varied_scan_keeps_its_tumour_and_its_absent_modality(seed, slices):
 @pytest.mark.parametrize("value", [0, 1])
 @pytest.mark.parametrize("size", [(16, 16), (28, 14), (33, 47)])
 def test_a_blank_or_tiny_scan_stays_a_picture(value, size):
-    vary = OtherHospital(("image",), findings=True, scanner=True)
+    vary = OtherHospital(("image",), findings=True, scanner=True, then=lambda each, _: each)
     for seed in range(5):
         varied = vary(torch.full((2, 1, *size), float(value)), np.random.default_rng(seed))
         assert 0 <= varied.min() <= varied.max() <= value

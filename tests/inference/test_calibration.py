@@ -126,3 +126,16 @@ def test_decide():
 def test_bad_input_is_explained(logits, labels, sensitivity, message):
     with pytest.raises(InputError, match=message):
         fit_calibration(logits, labels, sensitivity=sensitivity)
+
+
+@pytest.mark.parametrize(("shift", "cut"), [(-3, 2), (0.8, 0.8 + norm.ppf(0.95)), (9, 4 + norm.ppf(0.15))])
+def test_hard_negatives_raise_the_threshold_but_not_past_a_sensitivity_of_85_percent(shift, cut):
+    rng = np.random.default_rng(0)
+    labels = np.arange(8000) % 2
+    scores, hard = 4 * labels + rng.standard_normal(8000), shift + rng.standard_normal(4000)
+    logits, hard = (np.c_[0 * each, each] for each in (scores, hard))
+    calibration = fit_calibration(logits, labels, hard_negatives=hard)
+    around = calibration.probabilities([[0, cut - 0.1], [0, cut + 0.1]])
+    assert decide(around, calibration.threshold).tolist() == [0, 1]
+    asked = (fit_calibration(logits, labels, sensitivity=0.99, hard_negatives=each) for each in (hard, None))
+    assert next(asked) == next(asked)
