@@ -5,7 +5,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from slicewise.cohorts.labels import EVERY_OTHER_LABEL, in_model_classes
-from slicewise.cohorts.names import abridged
+from slicewise.cohorts.leaks import run_of
+from slicewise.cohorts.names import abridged, column_key
 from slicewise.cohorts.splits import Split
 from slicewise.cohorts.tables import read_table
 from slicewise.console import say
@@ -14,6 +15,7 @@ from slicewise.datamodules.outlining import to_outline
 from slicewise.datamodules.prepared import PreparedCohort
 from slicewise.datamodules.selection import checked
 from slicewise.errors import InputError
+from slicewise.evaluation.runs import read_data_settings
 from slicewise.inference.model import Model, load_model
 from slicewise.inference.network_scorer import NetworkScorer
 from slicewise.training.methods import methods
@@ -33,7 +35,7 @@ def evaluate(command: str, recipe: Recipe, external: bool) -> Run:
         ranks, tracker = stack.enter_context(Ranks(recipe.trainer)), Tracker(recipe)
         model = load_model(path, str(ranks.device))
         if external:
-            cohort = recipe.data.open_for(model, path)
+            cohort = another_cohort(model, recipe.data, path)
             splits = [Split("1", (), (), cohort.cases)]
         else:
             cohort, splits = _own_cases(model, recipe.data, folder_of(path), part)
@@ -67,6 +69,18 @@ def evaluate(command: str, recipe: Recipe, external: bool) -> Run:
                 stored = stored.astype({f"p_{name}": float for name in model.classes})
                 results = replace(results, predictions=stored, picture=None)
         return replace(report(results, folder, recipe, tracker, part), model_path=path)
+
+
+def another_cohort(model: Model, data: CohortDataModule, path: Path) -> PreparedCohort:
+    """The cohort for that model file. Two markers may both be `yes` or `no`, so it must be clear which is meant."""
+    cohort, run = data.open_for(model, path), run_of(path)
+    trained = run and not data.label_column and read_data_settings(run).get("label_column")
+    if trained and any(column_key(str(trained)) in case.columns for case in cohort.cases):
+        raise InputError(
+            f"The model learned the column `{trained}`, and the cohort has both that and `label`. "
+            "Name the one that holds its labels with --data.label_column."
+        )
+    return cohort
 
 
 def _own_cases(model: Model, data: CohortDataModule, run: Path, part: str) -> tuple[PreparedCohort, list[Split]]:

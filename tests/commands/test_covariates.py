@@ -76,6 +76,15 @@ def test_a_column_called_label_is_not_taken_for_the_runs_labels(cohort, marker_r
     assert again["added_value"] == first["added_value"] and list(results.alone) == ["covariates", "images"]
 
 
+def test_another_cohorts_label_is_not_taken_for_the_column_that_the_model_learned(marker_run, tmp_path):
+    manifest = write_demo_cohort(tmp_path, "grades", patients=2, seed=9)
+    other = edited(manifest, tmp_path / "other.csv", lambda rows: rows.assign(label="absent", marker="present"))
+    with pytest.raises(slicewise.InputError, match="learned the column `marker`"):
+        slicewise.test(marker_run, other, tmp_path / "test")
+    tested = slicewise.test(marker_run, other, tmp_path / "test", {"data.label_column": "marker", "report": False})
+    assert list(tested.predictions.label) == ["present"] * 2
+
+
 def test_adapt_calibrates_all_three_models_on_the_local_cases(run, tmp_path):
     manifest = write_demo_cohort(tmp_path / "local", "grades", patients=12, seed=8)
     local = edited(manifest, tmp_path / "local.csv", lambda rows: rows.drop(rows.index[rows.label == "GBM"][:2]))
