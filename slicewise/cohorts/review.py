@@ -81,9 +81,7 @@ def _checked(row: dict[str, str], current: str | None, task: Task) -> dict[str, 
         raise InputError("it has a corrected_label, but its mark is not `wrong`. Change one of the two.")
     if mark not in ("right", "wrong"):
         return {"label": str(current), "mark": mark, "corrected_label": "", "note": row["note"]}
-    if unknown := [
-        row[name] for name in ("label", "corrected_label") if row[name] and label_key(row[name]) not in meant
-    ]:
+    if unknown := [each for each in (row["label"], row["corrected_label"]) if each and label_key(each) not in meant]:
         raise InputError(
             f"'{unknown[0]}' is none of this run's classes, which are {abridged(task.classes)}. "
             "Correct it, or use the recipe and --data.classes of the run that was reviewed."

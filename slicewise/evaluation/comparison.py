@@ -120,10 +120,9 @@ def on_common_cases(runs: Sequence[Run]) -> list[Run]:
     kept = []
     for run in runs:
         lost = len(set(run.answers.case)) - len(common)
-        note = (
-            f"{run.note or run.name + ':'} Left out: {counted(lost, 'case')} that another lacks." if lost else run.note
-        )
-        kept.append(replace(run, answers=run.answers.where(np.isin(run.answers.case, common)), note=note))
+        note = f"{run.note or run.name + ':'} Left out: {counted(lost, 'case')} that another lacks."
+        shared = run.answers.where(np.isin(run.answers.case, common))
+        kept.append(replace(run, answers=shared, note=note) if lost else run)
     return kept
 
 

@@ -104,9 +104,7 @@ class TableReader:
                 raise InputError(f"{path}, line {line}: `{scores[values.index(None)]}` is not a number. Correct it.")
             if classes == [None] and not is_missing(row[called[0]]):
                 unknown.append(row[called[0]])
-            answer = [
-                answers.classes.index(each) if each not in (None, EXCLUDE) else np.nan for each in classes
-            ] + values
+            answer = [answers.classes.index(each) if each in answers.classes else np.nan for each in classes] + values
             if not np.isnan(answer).any() and found.setdefault(case, answer) != answer:
                 raise InputError(f"{path}, lines {abridged(rows[case])}: case {case} has different answers. Keep one.")
         if unknown:

@@ -45,14 +45,7 @@ def write_pictures(
 ) -> None:
     """Write a case's slices with their overlays. It is a script, as a page on disk may load no other kind of data.
 
-    Args:
-        folder: The run's.
-        case: Whose they are.
-        modalities: The channels of `slices`.
-        slices: What the model saw.
-        has_geometry: Whether left and right are known.
-        evidence: With the outline, on any grid.
-        reference: The cohort's mask of the tumour, on any grid.
+    The `evidence`, with its outline, and the `reference`, which is the cohort's mask, may be on any grid.
     """
     count, _, rows, columns = slices.pixels.shape
     images, heat = {}, evidence.cells if evidence else np.zeros((count, 1, 1))

@@ -136,9 +136,8 @@ def _cohort(results: Results, columns: list[str], least_patients: int) -> Table:
         rows += [row(name, part) for name, part in parts.items() if part["patient"].nunique() >= least_patients]
     header = ["Group", *["Patients"] * results.patients_known, "Cases", *results.classes]
     # A run of an earlier release may not have recorded its training cases' classes.
-    return Table(
-        "The cases used, and their classes.", header, [] if results.classes and "" in set(cases["label"]) else rows
-    )
+    unknown = results.classes and "" in set(cases["label"])
+    return Table("The cases used, and their classes.", header, [] if unknown else rows)
 
 
 def _plain(value: float | None) -> str:

@@ -105,14 +105,10 @@ def label_spellings(folder: Path, classes: str | Mapping[str, Sequence[str]] | N
     names = {label_key(name): name for name in (*metrics["classes"], EXCLUDE)}
     if unknown := [name for name in given if label_key(name) not in names]:
         raise InputError(f"--classes names '{unknown[0]}', but the classes are {abridged(metrics['classes'])}.")
-    known = (
-        (listed if isinstance(listed, dict) else {}),
-        {name: [name] for name in metrics["classes"]},
-        metrics["labels"],
-    )
+    own, listed = {name: [name] for name in metrics["classes"]}, listed if isinstance(listed, dict) else {}
     return {
         label_key(str(label)): names.get(label_key(str(name)), EXCLUDE)
-        for mapping in (*known, given)
+        for mapping in (listed, own, metrics["labels"], given)
         for name, labels in mapping.items()
         for label in labels
     }

@@ -111,10 +111,6 @@ def covariate_warnings(joints: Sequence[Joint], case: Case) -> list[str]:
         if is_missing(case.columns[name]):
             warnings.append(f"The covariate `{name}` is missing, and was imputed.")
         elif not any(joint.covariates.terms[index].knows(value) for joint in joints):
-            what = (
-                "a category that the model does not know"
-                if isinstance(value, str)
-                else "far outside its training range"
-            )
+            what = "a category that the model lacks" if isinstance(value, str) else "far outside its training range"
             warnings.append(f"The covariate `{name}` is {what}.")
     return warnings

@@ -8,7 +8,7 @@ import numpy as np
 from slicewise.cohorts.checks.findings import Finding
 from slicewise.cohorts.checks.profiles import Profile
 from slicewise.cohorts.cohort import Case
-from slicewise.cohorts.covariates import is_missing, number
+from slicewise.cohorts.covariates import is_missing, number, numbers
 from slicewise.cohorts.names import folded, sizes, tally
 
 # These say how a scan was made. Any other column is taken to say something of the patient.
@@ -59,7 +59,8 @@ def _traits(
     for name in sorted({name for case in cases for name in case.columns}):
         cells, of_scan = [case.columns.get(name, "") for case in cases], name.replace(" ", "_") in COLUMNS
         values = np.array(["unknown" if is_missing(cell) else folded(cell) for cell in cells])
-        measures = [] if of_scan else _measures(cells)
+        found = np.array([number(cell) for cell in cells], float)
+        measures = [] if of_scan or np.isnan(found).all() else [found]
         yield name.replace("_", " ") if of_scan else f"`{name}`", values, measures
     yield "which modalities are missing", np.array(["+".join(sorted(case.images)) for case in cases]), []
 
@@ -89,14 +90,8 @@ def _in_ranges(measure: np.ndarray, count: int) -> np.ndarray:
     return np.where(np.isnan(measure), count, ranges)
 
 
-def _measures(cells: Sequence[str]) -> list[np.ndarray]:
-    """A column's numbers, if it has any, with NaN in place of its other cells."""
-    values = np.array([number(cell) for cell in cells], float)
-    return [] if np.isnan(values).all() else [values]
-
-
 def _described(cells: Sequence[str]) -> str:
-    if len(set(cells)) <= MOST_TALLIED or not (values := _measures(cells)):
+    if len(set(cells)) <= MOST_TALLIED or (values := numbers(cells)) is None:
         return tally(cells, MOST_TALLIED)
     return f"median {np.nanmedian(values):g}, from {np.nanmin(values):g} to {np.nanmax(values):g}"
 

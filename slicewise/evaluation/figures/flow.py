@@ -5,7 +5,6 @@ from typing import Any
 
 import pandas as pd
 from matplotlib.figure import Figure
-from matplotlib.text import Annotation
 
 from slicewise.cohorts.names import counted, patient_key
 from slicewise.evaluation.figures.style import panels, short
@@ -47,21 +46,18 @@ def flow(results: Results, metrics: Mapping[str, Any]) -> Figure:
     axes.set(xlim=(0, 1), ylim=(total, 0), xticks=[], yticks=[], frame_on=False)
     tops = [0.15 + sum(heights[:level]) + GAP * level for level in range(4)]
 
-    def box(
-        text: str, x: float, y: float, source: Any, anchor: tuple[float, float], ha: str = "center", va: str = "top"
-    ) -> Annotation:
-        """With an arrow from a point of the `source` box, which ends on its `anchor`."""
-        made = axes.annotate(text, (x, y), bbox=BOX, ha=ha, va=va)
+    def box(text: str, x: float, y: float, source: tuple[float, float] | None, left: bool = False) -> None:
+        """With an arrow from the `source` point to its top, or to its `left` side."""
+        made = axes.annotate(text, (x, y), bbox=BOX, ha="left" if left else "center", va="center" if left else "top")
         if source:
             arrow = {"arrowstyle": "-|>", "color": "black", "linewidth": 0.8, "shrinkA": 0, "shrinkB": 6}
-            axes.annotate("", anchor, source, made, "data", arrowprops=arrow, zorder=1)
-        return made
+            axes.annotate("", (0, 0.5) if left else (0.5, 1), source, made, "data", arrowprops=arrow, zorder=1)
 
-    box(levels[0][0], 0.5, tops[0], None, (0, 0))
-    box(levels[1][0], 0.56, middle := tops[1] + heights[1] / 2, (0.5, middle), (0, 0.5), ha="left", va="center")
-    box(levels[2][0], 0.5, tops[2], (0.5, tops[0]), (0.5, 1))
+    box(levels[0][0], 0.5, tops[0], None)
+    box(levels[1][0], 0.56, middle := tops[1] + heights[1] / 2, (0.5, middle), left=True)
+    box(levels[2][0], 0.5, tops[2], (0.5, tops[0]))
     for place, text in enumerate(levels[3]):
         x, fork = (place + 0.5) / len(parts), tops[3] - 0.6 * GAP
         axes.plot([0.5, 0.5, x], [tops[2], fork, fork], color="black", linewidth=0.8)
-        box(text, x, tops[3], (x, fork), (0.5, 1))
+        box(text, x, tops[3], (x, fork))
     return figure

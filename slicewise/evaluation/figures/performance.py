@@ -79,14 +79,8 @@ def decision_curves(curves: Mapping[str, tuple[Answers, str]], order: tuple[str,
         top = max(top, benefit["model"].max(), benefit["all"].max())
     lines += [*everyone, axes.axhline(0, color=GUIDE, linewidth=1, linestyle=":")]
     axes.set(xlabel="Threshold probability", ylabel="Net benefit", xlim=(0, 1), ylim=(-0.15 * top, 1.35 * top))
-    legend(
-        axes,
-        lines,
-        [short(label, 15) for label in (*curves, "Treat all", "Treat none")],
-        loc="upper right",
-        ncols=2,
-        handlelength=1.6,
-    )
+    labels = [short(label, 15) for label in (*curves, "Treat all", "Treat none")]
+    legend(axes, lines, labels, loc="upper right", ncols=2, handlelength=1.6)
     return figure
 
 
