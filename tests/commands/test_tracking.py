@@ -146,7 +146,7 @@ def test_the_agents_command_line_runs_a_trial_with_no_test_figure(name, phantoms
     command = agent_command(name, {}, "trial1", monkeypatch)
     assert command[:5] == ["/usr/bin/env", "slicewise", "fit", f"--config=configs/{name}", f"--data.root={phantoms}"]
     assert command[-3:] == ["--model.learning_rate=1e-05", "--model.dropout=0.2", "--model.weight_decay=1e-05"]
-    assert call(*command[2:], *QUICK) == 0
+    assert call(*command[2:], *QUICK, "--model.finetune_epochs=1") == 0
     run = tmp_path / "runs/agent/trial1"
     (trial,) = stored(run)
     assert (trial.run.run_id, trial.run.sweep_id) == ("trial1", "sweep1")
