@@ -33,6 +33,12 @@ FirstStages = tuple[Autoencoder | None, dict[str, Any]]
 PRECISIONS = {half: name for name, half in HALF.items()}
 # A run that resumes on other hardware keeps its own autoencoder, so only the cache's key covers these.
 HARDWARE = {"accelerator", "devices", "num_nodes", "strategy", "precision", "plugins", "callbacks"}
+# The settings of the data that change what a shared encoder sees of its cases.
+AUGMENTING = {each.name for each in fields(CohortDataModule) if not each.compare} - {
+    "copies",
+    "batch_size",
+    "num_workers",
+}
 # Every other setting of the Trainer may change what an autoencoder learns.
 HARMLESS = {
     "max_epochs", "logger", "log_every_n_steps", "enable_checkpointing", "enable_progress_bar", "enable_model_summary",
@@ -80,12 +86,8 @@ class Fitter:
         recipe = copy(self.recipe)
         recipe.trainer = recipe.trainer | {"callbacks": None}
         inputs = [data.cohort.digest([data.split.train]), data.cohort.task.classes, dict(module.hparams)]
-        changes = [
-            data.augment,
-            data.modality_dropout,
-            str(config.data.transform),
-            config.objects.get("data.transform"),
-        ]
+        changes = {name: str(value) for name, value in config.data.items() if name.split(".")[0] in AUGMENTING}
+        changes["object"] = config.objects.get("data.transform")
         replace(self, recipe=recipe, data=data)._fit_once(module, [inputs, changes, autoencoder.dropout], start)
         return autoencoder, module.contents()
 

@@ -122,6 +122,13 @@ def test_trials_share_an_encoder_that_learned_only_the_training_labels(run, phan
     assert (tmp_path / "fit/predictions.csv").read_text() == (tmp_path / "none/predictions.csv").read_text()
 
 
+def test_a_shared_encoder_is_reused_under_other_heads_but_not_other_augmentation(phantoms, tmp_path, capsys):
+    changes = {"--model.dropout=0": None, "--data.batch_size=3": True, "--data.vary_scanner=true": False}
+    for number, (flag, reused) in enumerate(changes.items()):
+        train(phantoms, tmp_path / str(number), *COMMAND[-2:], "--model.finetune_epochs=1", flag)
+        assert reused in (None, "Reusing the encoder" in capsys.readouterr().out)
+
+
 def test_a_shared_encoder_needs_validation_cases(phantoms, tmp_path, capsys):
     assert sweep(sweep_file(tmp_path), phantoms, tmp_path / "run", "--model.finetune_epochs=1", "--data.val=0") == 1
     assert "Set --data.val above 0" in capsys.readouterr().err

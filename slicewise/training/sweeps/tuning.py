@@ -15,7 +15,7 @@ from slicewise.imaging.cache import cache_key
 from slicewise.lightning_modules.base import Diverged
 from slicewise.lightning_modules.classifier import FoldResult
 from slicewise.training.callbacks import store, stored
-from slicewise.training.fitting import Fitter
+from slicewise.training.fitting import AUGMENTING, Fitter
 from slicewise.training.run_folder import write_text
 from slicewise.training.sweeps.trials import Trial, described, trial_metrics
 from slicewise.training.sweeps.workers import in_workers, worker_count
@@ -78,10 +78,7 @@ class Tuner:
 
     def _results(self, done: int, fitter: Fitter) -> Generator[FoldResult | None]:
         first = self.trials[0]
-        # A shared encoder learns from augmented scans.
-        augmenting = ("data.augment", "data.modality_dropout") * bool(
-            getattr(first.recipe.module, "finetune_epochs", 0)
-        )
+        augmenting = [f"data.{name}" for name in AUGMENTING if getattr(first.recipe.module, "finetune_epochs", 0)]
         shared = not any(key.startswith(("autoencoder.", *augmenting)) for key in first.point)
         # Trained outside the trials, they show their progress and resume.
         stages = replace(fitter, recipe=first.recipe).first_stages() if shared and self.trials[done:] else None
