@@ -23,7 +23,7 @@ command:
   - --data.root=${envvar:SLICEWISE_COHORT}
   # The encoder learns the training cases' labels once. Each trial trains only a head, on its cached codes.
   - --model.finetune=false
-  - --model.finetune_epochs=60
+  - --model.finetune_epochs=40
   - --data.batch_size=32
   - --data.copies=4
   - --trainer.max_epochs=4

@@ -8,11 +8,11 @@ metric:
   goal: minimize
 parameters:
   model.learning_rate:
-    values: [0.0007, 0.002, 0.006]
+    values: [0.0013, 0.004, 0.012]
   model.dropout:
     values: [0, 0.2]
   model.weight_decay:
-    values: [0.0001, 0.01]
+    values: [0.001, 0.01]
 command:
   - ${env}
   - ${program}
