@@ -65,6 +65,8 @@ def test_a_nibabel_image_gives_its_files_answer(run, phantoms):
         assert run.model.predict(each).probabilities == pytest.approx(expected, abs=1e-4)
     with pytest.raises(slicewise.InputError, match="not ndarray"):
         run.model.predict(image.get_fdata())
+    with pytest.raises(slicewise.InputError, match=r"^the image is constant"):
+        run.model.predict(nibabel.Nifti1Image(0 * image.get_fdata(), image.affine))
 
 
 def test_a_programs_own_float32_precision_changes_no_answer_and_is_kept(run, phantoms):

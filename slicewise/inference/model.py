@@ -186,8 +186,12 @@ class Model:
             with TemporaryDirectory() as folder:
                 paths = [as_file(each, Path(folder) / str(number)) for number, each in enumerate(given)]
                 files = dict(zip(scan, paths, strict=False)) if isinstance(scan, Mapping) else paths[0]
-                mask = None if mask is None else paths[-1]
-                return self.predict(files, mask=mask, mask_scheme=mask_scheme, covariates=covariates, evidence=evidence)
+                options: dict[str, Any] = {"mask_scheme": mask_scheme, "covariates": covariates, "evidence": evidence}
+                try:
+                    return self.predict(files, mask=None if mask is None else paths[-1], **options)
+                except InputError as error:
+                    text = str(error) if mask is None else str(error).replace(str(paths[-1]), "the mask")
+                    raise InputError(re.sub(rf"{re.escape(folder)}\S*\w", "the image", text)) from error
         scan, mask = cast(Path | dict[str, Path], scan), cast(Path | None, mask)
         if isinstance(scan, Mapping):
             images = {str(name).strip().lower(): Path(cast(Path, path)).expanduser() for name, path in scan.items()}

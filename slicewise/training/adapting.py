@@ -34,6 +34,7 @@ from slicewise.training.recipe import Recipe
 from slicewise.training.refitting import refitted
 from slicewise.training.run_folder import MODEL, Run, claimed
 from slicewise.training.scoring import prediction_row, report, score
+from slicewise.training.testing import another_cohort
 from slicewise.training.tracking import Tracker
 
 FOLDS = 5
@@ -53,7 +54,7 @@ def adapt(recipe: Recipe) -> Run:
         raise InputError(f"--model.sensitivity needs two classes, and the model has {len(model.classes)}. Omit it.")
     if isinstance(model.scorer, NetworkScorer):
         model = replace(model, scorer=replace(model.scorer, cached=True))
-    cohort = _learnable(recipe.data.open_for(model, path))
+    cohort = _learnable(another_cohort(model, recipe.data, path))
     kept = why_head_is_kept(model, cohort.cases, sensitivity)
     folds = enumerate(inner_folds(cohort.cases, cohort.audit.groups, FOLDS, recipe.seed), 1)
     splits = [Split(str(number), train, (), test) for number, (train, test) in folds]
