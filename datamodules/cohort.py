@@ -24,7 +24,7 @@ from slicewise.cohorts.names import abridged, column_key
 from slicewise.cohorts.review import reviewed
 from slicewise.cohorts.splits import Split, column_folds, k_folds, repeated_splits, single_split
 from slicewise.console import say
-from slicewise.datamodules.augmentation import ROTATION, Augmentation, transformed
+from slicewise.datamodules.augmentation import ROTATION, Augment, Augmentation, transformed
 from slicewise.datamodules.datasets import Batches, CaseBatches, SliceInputs
 from slicewise.datamodules.incidental import describe_findings
 from slicewise.datamodules.outlining import fair_splits, to_outline
@@ -279,7 +279,8 @@ class CohortDataModule(LightningDataModule):
 
     def slice_inputs(self, augmented: bool, mirror_axis: int | None = None) -> SliceInputs:
         """What loads cases' slices."""
-        shape, augment = self.cohort.preprocessing, None
+        shape = self.cohort.preprocessing
+        augment: Augment | None = None
         if augmented and self.augment:
             own = self.transform and partial(transformed, deepcopy(self.transform))
             varied = self.incidental_findings or self.vary_scanner

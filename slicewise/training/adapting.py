@@ -162,12 +162,13 @@ def _with_before(
     figures = {run.name: headline(estimates(run.answers), run.positive) for run in both.runs}
     figures["gain"] = gain = both.differences["after"]
     changes = ", ".join(
-        f"{NAMES[name]} {' to '.join(number(name, figures[when][name]['value']) for when in frames)}"
-        for name in both.metrics
+        f"{NAMES[name]} from {' to '.join(number(name, figures[when][name]['value']) for when in frames)}"
+        for name in (*(each for each in both.metrics if each != "balanced_accuracy"), "balanced_accuracy")
     )
     balanced = gain["balanced_accuracy"]
     # A threshold that is set for a sensitivity gives up balanced accuracy on purpose.
     advice = " That is no gain, so keep the earlier model." * (not sensitivity and (balanced["value"] or 0) <= 0)
     change = with_interval("balanced_accuracy", balanced, difference=True)
-    cohort.notices.insert(0, f"Before and after: {changes}. Balanced accuracy changed by {change} points.{advice}")
+    more = " comparison.html has both models side by side." * page
+    cohort.notices.insert(0, f"Adapting took {changes}. The last is a change of {change} points.{advice}{more}")
     return replace(results, details={**results.details, "adaptation": figures})

@@ -53,6 +53,8 @@ def test_before_is_the_old_model_and_after_is_by_patient(home, local, adapted):
     figures = adapted.metrics["adaptation"]
     assert figures["before"]["accuracy"]["value"] == pytest.approx((before.label == before.predicted).mean())
     assert figures["after"]["accuracy"] == adapted.metrics["by_case"]["accuracy"]
+    shares = (100 * (each.label == each.predicted).mean() for each in (before, adapted.predictions))
+    assert "Accuracy from {:.1f}% to {:.1f}%".format(*shares) in adapted.metrics["notices"][0]
     assert adapted.metrics["head_refitted"]
     assert adapted.model.threshold == pytest.approx((rows.label == "tumour").mean())
 
@@ -182,3 +184,9 @@ def test_a_linear_head_moves_as_in_scikit_learns_ridge_logistic_regression():
     prior = PRIOR_SD**2 / (inputs.var(0).sum() / 4)
     expected = LogisticRegression(alpha=1 / prior, class_weight="balanced", tol=1e-8, max_iter=1000).fit(inputs, labels)
     assert change.numpy() == pytest.approx(expected.coef_[0], abs=2e-3)
+
+
+def test_its_outlines_are_refused_for_the_patients_that_it_was_adapted_to(adapted, local, tmp_path):
+    own = {"data.classes": None, "data.positive": "tumour", "data.modalities": None, "forest.outlines": adapted.folder}
+    with pytest.raises(slicewise.InputError, match="it was adapted"):
+        slicewise.crossval("grading-radiomics.yaml", local, tmp_path / "run", own | {"folds": 2})
