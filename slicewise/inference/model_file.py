@@ -11,8 +11,8 @@ from slicewise.errors import InputError
 
 FORMAT = "slicewise"
 # Raise this with any change to what the file holds or means, and migrate the older versions in `read_model_file`.
-# A forest may hold a whole network's contents, which needs the same. Format 3 only added keys that have defaults.
-VERSION = 3
+# A forest may hold a whole network's contents, which needs the same. Formats 3 and 4 added keys with defaults.
+VERSION = 4
 
 
 def write_model_file(path: Path, contents: dict[str, Any]) -> None:
