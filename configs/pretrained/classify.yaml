@@ -10,7 +10,6 @@ model:
   encoder: vit_small_patch14_reg4_dinov2.lvd142m
   depths: [6, 8]
   head: atlas
-  decoder: false
   learning_rate: 0.002
 trainer:
   max_epochs: 12

@@ -251,7 +251,7 @@ def test_a_flag_beats_the_recipe_wherever_it_stands(capsys):
         (["--model.dropout", 2], "--model.dropout is 2"),
         (["--model.encoder", "hf-hub:someone/else"], "timm has no network"),
         (["--model.encoder", "test_vit", "--model.weights", "nowhere.pth"], "there is no such file"),
-        (["--data.by", "[sex]"], "--data.by names 'sex'"),
+        (["--data.by", "[ward]"], "--data.by names 'ward'"),
         (["--data.modalities", "[flair]"], "No case has 'flair'"),
         (["--data.classes", "[glioma, normal]", "--data.positive", "null"], "--data.positive"),
         (["--data.val", 0], "Nothing is held out"),
