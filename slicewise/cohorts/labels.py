@@ -234,8 +234,8 @@ def _way_out(placed: Mapping[str, str], labels: set[str], names: Sequence[str], 
     codes = {label for label in labels if NUMBER.fullmatch(label_key(label))}
     doubt = ""
     if codes & others and codes - others and {label_key(code) for code in codes - others} <= {"0", "1"}:
-        doubt = f"The codes {abridged(sorted(codes, key=natural_order))} could mean anything: only "
-        "0 and 1 alone are plain. "
+        listed = abridged(sorted(codes, key=natural_order))
+        doubt = f"The codes {listed} could mean anything: only 0 and 1 alone are plain. "
         others = others | codes
     ordered = sorted(labels - others, key=natural_order)
     mapping = {name: [label for label in ordered if placed.get(label_key(label)) == name] for name in (*names, EXCLUDE)}

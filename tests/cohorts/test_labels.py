@@ -149,8 +149,8 @@ def test_any_other_label_stops_a_recipe_with_a_flag_that_works(recipe, known, od
     ("found", "normal", "cause"),
     [
         (["HC", "AD"], ["HC"], "known to mean tumour"),
-        (["1", "2"], ["LABEL"], "codes 1, 2 could mean anything"),
-        (["0", "1", "2"], ["LABEL"], "codes 0, 1, 2 could mean anything"),
+        (["1", "2"], ["LABEL"], "codes 1, 2 could mean anything: only 0 and 1 alone are plain"),
+        (["0", "1", "2"], ["LABEL"], "codes 0, 1, 2 could mean anything: only 0 and 1 alone are plain"),
     ],
 )
 def test_no_flag_is_offered_that_would_fail_or_guess(found, normal, cause):
