@@ -223,7 +223,7 @@ class SequenceClassifier(CohortClassifier, NetworkModule):
         data, classes = self.data, self.data.cohort.task.classes
         varied = data.augment and data.copies and (data.vary_scanner or data.incidental_findings)
         held_out = self.inner_folds > 1 and not (self.finetune or self.second_look)
-        return bool(varied and held_out) and normal_classes(classes) == classes[:-1] == classes[:1]
+        return bool(varied and held_out) and len(classes) == 2 and normal_classes(classes) == classes[:1]
 
     @torch.no_grad()
     def _hard_negatives(self) -> Tensor | None:

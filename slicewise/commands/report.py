@@ -28,7 +28,7 @@ def report(run: Path, *, by: Sequence[str] = (), out: Path | None = None, data: 
     from slicewise.evaluation.run_tables import groups_table
     from slicewise.evaluation.runs import read_json, run_folder
     from slicewise.evaluation.summary import summary_lines
-    from slicewise.evaluation.writing import write_context, write_json
+    from slicewise.evaluation.writing import CONTEXT, write_context, write_json
 
     run = run_folder(run.expanduser())
     folder, record = (out or run).expanduser(), read_json(run / PROVENANCE)
@@ -52,7 +52,7 @@ def report(run: Path, *, by: Sequence[str] = (), out: Path | None = None, data: 
         files = {file.relative_to(scratch).as_posix(): file for file in scratch.rglob("*.*")}
         if in_place:
             write_context(results, scratch)
-            files["context.json"] = scratch / "context.json"
+            files[CONTEXT] = scratch / CONTEXT
         else:
             own = (file for part in ("figures", "tables") for file in run.glob(f"{part}/*") if file.is_file())
             files = {file.relative_to(run).as_posix(): file for file in own} | files

@@ -22,7 +22,7 @@ def write_page(template: str, path: Path, **values: Any) -> None:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"counted": counted, "abridged": abridged, "inline": _inline}
+    environment.filters |= {"counted": counted, "abridged": abridged, "inline": inline}
     environment.globals |= {"wording": wording, "version": version("slicewise")}
     with replacing(path) as scratch:
         scratch.write_text(environment.get_template(template).render(values), encoding="utf-8")
@@ -34,5 +34,6 @@ def read_sections(path: Path) -> dict[str, str]:
     return dict(re.findall(r"<h2[^>]*>([^<]*)</h2>\s*(.*?)(?=<h2|<footer)", page, re.DOTALL))
 
 
-def _inline(content: bytes, kind: str) -> str:
+def inline(content: bytes, kind: str) -> str:
+    """An image of that kind, such as "png", as an address that holds it."""
     return f"data:image/{kind};base64,{b64encode(content).decode()}"

@@ -1,7 +1,6 @@
 """The review page, and beside it a file of pictures for each case, which the page loads when the case is opened."""
 
 import json
-from base64 import b64encode
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from io import BytesIO
@@ -18,7 +17,7 @@ from slicewise.cohorts.cohort import Case
 from slicewise.cohorts.labels import EXCLUDE
 from slicewise.cohorts.review import COLUMNS
 from slicewise.cohorts.tables import FORMULA
-from slicewise.evaluation.pages import write_page
+from slicewise.evaluation.pages import inline, write_page
 from slicewise.evaluation.results import Results
 from slicewise.imaging.cache import cache_key
 from slicewise.imaging.foreground import sample
@@ -117,7 +116,7 @@ def _file(case: str) -> str:
 
 def _inline(image: Image.Image, kind: str, **options: Any) -> str:
     image.save(buffer := BytesIO(), kind, **options)
-    return f"data:image/{kind};base64,{b64encode(buffer.getvalue()).decode()}"
+    return inline(buffer.getvalue(), kind)
 
 
 def _heat_map(cells: np.ndarray) -> str:

@@ -10,7 +10,7 @@ import pandas as pd
 import yaml
 
 from slicewise.cohorts.labels import EXCLUDE
-from slicewise.cohorts.names import abridged, label_key
+from slicewise.cohorts.names import abridged, column_key, label_key
 from slicewise.cohorts.review import FLATTERED
 from slicewise.cohorts.tables import read_table
 from slicewise.errors import InputError
@@ -118,7 +118,7 @@ def read_predictions(path: Path, classes: Sequence[str]) -> tuple[pd.DataFrame, 
     """A table in the form of predictions.csv."""
     frame = read_table(path, expect=["case", "patient", "fold", "label", "predicted"])
     # Headers are read in lower case.
-    frame = frame.rename(columns={" ".join(f"p_{label}".lower().split()): f"p_{label}" for label in classes})
+    frame = frame.rename(columns={column_key(f"p_{label}"): f"p_{label}" for label in classes})
     try:
         answers = Answers.from_frame(frame, classes)
     except KeyError as error:
